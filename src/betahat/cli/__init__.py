@@ -1,0 +1,50 @@
+"""The command line. A command parses, reads, calls one API function and writes.
+
+Commands import the numerical layers inside their bodies, so `--help` loads none of them.
+"""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from betahat import __version__
+from betahat.errors import InputError
+
+COMMANDS = ()
+"""Each is the function of that name in the module of that name."""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"betahat.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(cause) from error
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, prog_name="betahat")
+def cli() -> None:
+    """Risk loci, heritability and polygenic scores from a cohort, GWAS summary statistics, or both.
+
+    Start with: betahat demo
+    """
+
+
+def main() -> None:
+    """Run the command line. betahat's own threads share the cores, so BLAS is given none."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    cli(sys.argv[1:], prog_name="betahat")

@@ -1,0 +1,1 @@
+"""Variants, genotypes, cohorts, studies and LD, and how they are aligned."""

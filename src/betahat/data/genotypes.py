@@ -1,0 +1,255 @@
+"""Genotypes that stay packed: two bits a hard call, one byte a dosage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+
+from betahat.data.variants import (
+    Dropped,
+    Floats,
+    Indices,
+    People,
+    Variants,
+    dropped,
+    numbered_people,
+    numbered_variants,
+)
+from betahat.errors import InputError
+from betahat.kernels import packed
+from betahat.parallel import Workers
+
+SERIAL = Workers(threads=1)
+_COPIES = np.array([2.0, 0.0, 1.0, 0.0])
+_MISSING = 1
+_SLICE = 8192
+"""Variants in one piece of parallel work. It is fixed, so that threads cannot change a sum."""
+
+
+def lane_of(person: Indices) -> Indices:
+    """Where a stored person sits in the kernels' lane order, and the reverse."""
+    return (person & ~255) | ((person & 15) << 4) | ((person >> 4) & 15)
+
+
+def _whole_chunks(people: int) -> int:
+    return -(-people // packed.CHUNK) * packed.CHUNK
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """Consecutive variants in one buffer, a row of bytes each. The buffer may be a mapped file."""
+
+    data: NDArray[np.uint8]
+    people: int
+    dosage: bool = False
+
+    @classmethod
+    def pack(cls, copies: NDArray[Any]) -> "Store":
+        """Pack (variants, people) allele counts in [0, 2]. NaN or a negative number is a missing call."""
+        missing = ~(copies >= 0)
+        known = np.where(missing, 0, copies)
+        if known.max(initial=0) > 2:
+            raise InputError(
+                f"genotypes: found the value {known.max():g}, expected allele counts from 0 to 2"
+            )
+        count, people = copies.shape
+        codes = np.zeros((count, _whole_chunks(people)), np.uint8)
+        calls = known.astype(np.uint8)
+        if (calls != known).any():
+            codes[:, lane_of(np.arange(people))] = np.where(missing, 255, np.rint(known * 127))
+            return cls(codes, people, dosage=True)
+        codes[:, :people] = np.where(missing, np.uint8(_MISSING), 3 - calls - (calls >> 1))
+        words = codes.view("<u4")
+        return cls((words | words >> 6 | words >> 12 | words >> 18).astype(np.uint8), people)
+
+    @cached_property
+    def _tail(self) -> NDArray[np.uint8]:
+        """A padded copy of the last rows, where reading whole chunks would run off the buffer."""
+        width = self.data.shape[1]
+        overrun = _whole_chunks(self.people) // (1 if self.dosage else 4) - width
+        rows = min(len(self.data), -(-overrun // width))
+        return np.pad(self.data[len(self.data) - rows :], ((0, 0), (0, overrun)))
+
+    def addresses(self) -> Indices:
+        """Where each row starts in memory."""
+        body, tail = self.data[: len(self.data) - len(self._tail)], self._tail
+        return np.concatenate(
+            [part.ctypes.data + part.strides[0] * np.arange(len(part)) for part in (body, tail)]
+        )
+
+
+class Moments(NamedTuple):
+    """Per variant: the mean allele count, its variance once missing calls take that mean, and missing calls."""
+
+    mean: Floats
+    variance: Floats
+    missing: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Genotypes:
+    """People × variants. Choosing among either makes a view and copies no genotype."""
+
+    variants: Variants
+    people: People
+    stores: tuple[Store, ...]
+    rows: Indices
+    """Each variant's row, counting through the stores."""
+    columns: Indices
+    """Each person's place in a row."""
+    name: str = "genotypes"
+    dropped: Dropped = field(default_factory=dropped)
+
+    @classmethod
+    def from_stores(
+        cls, stores: Sequence[Store], variants: Variants, people: People, name: str = "genotypes"
+    ) -> "Genotypes":
+        """All that the stores hold. They have the same people, and their rows follow `variants`."""
+        rows, widths = sum(len(store.data) for store in stores), {store.people for store in stores}
+        if rows != len(variants) or widths != {len(people)}:
+            raise InputError(
+                f"{name}: genotypes of {max(widths, default=0)} people at {rows} variants, "
+                f"but {len(people)} people and {len(variants)} variants are named"
+            )
+        return cls(variants, people, tuple(stores), np.arange(rows), np.arange(len(people)), name)
+
+    @classmethod
+    def from_array(
+        cls, copies: ArrayLike, variants: Variants | None = None, people: People | None = None
+    ) -> "Genotypes":
+        """Pack (people, variants) counts of the effect allele. NaN or a negative number is a missing call."""
+        matrix = np.asarray(copies)
+        if matrix.ndim != 2 or not matrix.size:
+            raise InputError(f"genotypes: found shape {matrix.shape}, expected people × variants")
+        step = max(1, 2**24 // len(matrix))
+        return cls.from_stores(
+            [Store.pack(matrix[:, start : start + step].T) for start in range(0, matrix.shape[1], step)],
+            numbered_variants(matrix.shape[1]) if variants is None else variants,
+            numbered_people(len(matrix)) if people is None else people,
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """People and variants."""
+        return len(self.columns), len(self.rows)
+
+    def take_variants(self, which: Indices | NDArray[np.bool_], reason: str = "") -> "Genotypes":
+        """These variants, by index or mask. With a reason, the others are listed in `dropped`."""
+        index = np.arange(len(self.rows))[which]
+        lost = self._losing("variant", self.variants["id"], index, reason)
+        view = replace(self, variants=self.variants[index], rows=self.rows[index], dropped=lost)
+        if "moments" in vars(self):
+            vars(view)["moments"] = Moments(*(column[index] for column in self.moments))  # type: ignore[arg-type]
+        return view
+
+    def take_people(self, which: Indices | NDArray[np.bool_], reason: str = "") -> "Genotypes":
+        """These people, by index or mask, each at most once. With a reason, the others are listed in `dropped`."""
+        index = np.arange(len(self.columns))[which]
+        lost = self._losing("person", self.people["IID"], index, reason)
+        return replace(self, people=self.people[index], columns=self.columns[index], dropped=lost)
+
+    def _losing(self, kind: Any, ids: pl.Series, kept: Indices, reason: str) -> Dropped:
+        if not reason:
+            return self.dropped
+        lost = np.ones(len(ids), bool)
+        lost[kept] = False
+        return pl.concat([self.dropped, dropped(kind, ids.filter(lost), self.name, reason)])
+
+    @cached_property
+    def lanes(self) -> Indices:
+        """Each person's place in a vector in lane order."""
+        return lane_of(self.columns)
+
+    @cached_property
+    def mask(self) -> NDArray[np.float32]:
+        """In lane order: 1 for these people, 0 for those left out and for padding."""
+        return self.to_lanes(np.ones(len(self.columns), np.float32))
+
+    def to_lanes(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Put the last axis, over people, in lane order, with zeros elsewhere."""
+        out = np.zeros((*values.shape[:-1], _whole_chunks(self.stores[0].people)), values.dtype)
+        out[..., self.lanes] = values
+        return out
+
+    @cached_property
+    def _located(self) -> tuple[Indices, NDArray[np.bool_]]:
+        address = np.concatenate([store.addresses() for store in self.stores])
+        dosage = np.repeat(
+            [store.dosage for store in self.stores], [len(store.data) for store in self.stores]
+        )
+        return address[self.rows], dosage[self.rows]
+
+    def kernel_rows(self, tables: NDArray[np.float32], span: slice = slice(None)) -> packed.Rows:
+        """A span of variants for the kernels, valid while this object lives. `tables` covers all variants."""
+        address, dosage = self._located
+        return packed.Rows(address[span], dosage[span], tables[span])
+
+    def tables(
+        self, missing: ArrayLike, centre: ArrayLike = 0.0, scale: ArrayLike = 1.0
+    ) -> NDArray[np.float32]:
+        """The (variants, 4) tables that read a genotype as (copies − centre) × scale, or a missing call's copies."""
+        tables = np.empty((len(self.rows), 4), np.float32)
+        for code, copies in enumerate(_COPIES):
+            tables[:, code] = np.multiply(np.subtract(missing if code == _MISSING else copies, centre), scale)
+        return tables
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Each variant's moments among these people."""
+        sums = np.empty((len(self.rows), 3))
+        packed.moments(self.kernel_rows(self.tables(missing=0.0)), self.mask, sums)
+        people = len(self.columns)
+        mean = sums[:, 0] / np.maximum(people - sums[:, 2], 1)
+        variance = (sums[:, 1] - mean * sums[:, 0]) / people
+        constant = variance <= 1e-6 * sums[:, 1] / people  # Single precision leaves a trace in dosages.
+        return Moments(mean, np.where(constant, 0.0, variance), np.rint(sums[:, 2]).astype(np.int64))
+
+    @cached_property
+    def standardised(self) -> NDArray[np.float32]:
+        """The tables that give each variant mean 0 and variance 1, or 0 throughout if it does not vary."""
+        mean, variance, _ = self.moments
+        return self.tables(mean, mean, np.where(variance > 0, variance, np.inf) ** -0.5)
+
+    def _spans(self) -> list[slice]:
+        return [slice(start, start + _SLICE) for start in range(0, len(self.rows), _SLICE)]
+
+    def dot(self, tables: NDArray[np.float32], vectors: Floats, workers: Workers = SERIAL) -> Floats:
+        """X'V of shape (variants, k), for V of shape (people, k), summed in single precision."""
+        lanes = self.to_lanes(vectors.T.astype(np.float32))
+        out = np.empty((len(self.rows), len(lanes)))
+        workers.map(lambda span: packed.dot(self.kernel_rows(tables, span), lanes, out[span]), self._spans())
+        return out
+
+    def combine(self, tables: NDArray[np.float32], weights: Floats, workers: Workers = SERIAL) -> Floats:
+        """XW of shape (people, k), for W of shape (variants, k). Zero weights cost nothing."""
+
+        def part(span: slice) -> Floats:
+            out = np.zeros((weights.shape[1], len(self.mask)))
+            packed.combine(
+                self.kernel_rows(tables, span), np.array(weights[span].T, np.float64, order="C"), out
+            )
+            return out
+
+        return sum(workers.map(part, self._spans()), np.zeros((weights.shape[1], len(self.mask)))).T[
+            self.lanes
+        ]
+
+    def unpack(self, tables: NDArray[np.float32], span: slice) -> NDArray[np.float32]:
+        """A span of variants as rows in lane order, with zeros for people left out: ready for a Gram matrix."""
+        rows = self.kernel_rows(tables, span)
+        out = np.empty((len(rows.address), len(self.mask)), np.float32)
+        packed.unpack(rows, self.mask, out)
+        return out
+
+    def to_array(self, span: slice = slice(None)) -> NDArray[np.float32]:
+        """(people, variants) counts of the effect allele, with NaN for a missing call."""
+        copies = self.unpack(self._counting, span)[:, self.lanes].T
+        return np.where(copies < 0, np.float32(np.nan), copies)
+
+    @cached_property
+    def _counting(self) -> NDArray[np.float32]:
+        return self.tables(missing=-1.0)

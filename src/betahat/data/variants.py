@@ -1,0 +1,63 @@
+"""The tables that describe variants, people, and whatever was left out."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+
+Variants: TypeAlias = pl.DataFrame
+"""One row per variant, with at least VARIANT_SCHEMA's columns. What is unknown is null.
+
+Chromosomes have no prefix and X is "X"; alleles are upper case. Genotypes count `effect_allele`.
+"""
+
+VARIANT_SCHEMA = pl.Schema(
+    {
+        "id": pl.String,
+        "chrom": pl.String,
+        "pos": pl.Int64,
+        "effect_allele": pl.String,
+        "other_allele": pl.String,
+    }
+)
+
+People: TypeAlias = pl.DataFrame
+"""One row per person, with at least the text columns FID and IID. People of one FID are a family."""
+
+Dropped: TypeAlias = pl.DataFrame
+"""What was left out: its `kind`, its `id`, the `source` it came from, and the `reason`."""
+
+
+def numbered_variants(count: int) -> Variants:
+    """Placeholder variants for data that come as a bare array."""
+    position = pl.int_range(1, count + 1, dtype=pl.Int64)
+    return pl.select(
+        id=pl.format("snp{}", position),
+        chrom=pl.lit("1"),
+        pos=position,
+        effect_allele=pl.lit("A"),
+        other_allele=pl.lit("G"),
+    )
+
+
+def numbered_people(count: int) -> People:
+    """Placeholder unrelated people for data that come as a bare array."""
+    name = pl.format("person{}", pl.int_range(1, count + 1))
+    return pl.select(FID=name, IID=name)
+
+
+def dropped(
+    kind: Literal["variant", "person"] = "variant",
+    ids: Iterable[Any] = (),
+    source: str = "",
+    reason: str = "",
+) -> Dropped:
+    """Rows of the table of what was left out; with no arguments, the empty table."""
+    return pl.DataFrame({"id": pl.Series(ids, dtype=pl.String)}).select(
+        pl.lit(kind).alias("kind"), "id", source=pl.lit(source), reason=pl.lit(reason)
+    )

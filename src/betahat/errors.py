@@ -1,0 +1,22 @@
+"""The errors and warnings that betahat raises on purpose."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message is one line: the file or argument, the cause, the remedy."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped at its iteration limit."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional library, or name the extra that installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"this needs the {module} library: install betahat with its [{extra}] extra"
+        ) from error

@@ -1,0 +1,1 @@
+"""Files to and from data objects and results."""

@@ -1,0 +1,1 @@
+"""The variational and Monte Carlo drivers of the sweep, and their diagnostics."""

@@ -1,0 +1,1 @@
+"""Evidence and priors: the two halves of every model."""
