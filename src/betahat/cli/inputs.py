@@ -1,0 +1,100 @@
+"""Reading what the shared options name. Import this inside a command's body: it loads the numerical layers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from betahat.cli.options import GenotypeFiles, PhenoFiles, StudyFile
+from betahat.cli.progress import say
+from betahat.data.cohort import Cohort
+from betahat.data.genotypes import Genotypes
+from betahat.data.ld import LD
+from betahat.data.study import Study
+from betahat.errors import InputError
+from betahat.parallel import Workers
+
+
+def genotypes(files: GenotypeFiles) -> Genotypes:
+    """The genotypes that remain after the lists."""
+    from betahat.formats.genotypes import read_genotypes
+    from betahat.formats.lists import apply_lists
+
+    lists = dict(vars(files))
+    chosen = apply_lists(read_genotypes(lists.pop("genotypes")), **lists)
+    say(f"{files.genotypes}: {chosen.shape[0]:,} people, {chosen.shape[1]:,} variants")
+    return chosen
+
+
+def cohort(files: GenotypeFiles, pheno: PhenoFiles) -> Cohort:
+    """The genotyped people who have the trait and every covariate."""
+    from betahat.formats.phenotypes import read_cohort
+
+    joined = read_cohort(
+        genotypes(files),
+        pheno.pheno,
+        pheno_name=pheno.pheno_name,
+        covar=pheno.covar,
+        covar_names=pheno.covar_name or None,
+    )
+    people, cases = len(joined.phenotype), int(joined.phenotype.sum())
+    who = f"{cases:,} cases and {people - cases:,} controls" if joined.binary else f"{people:,} people"
+    adjusted = f"; covariates: {', '.join(joined.covariate_names)}" if joined.covariate_names else ""
+    say(f"{pheno.pheno}: {joined.trait} in {who}{adjusted}")
+    return joined
+
+
+def panel(path: str) -> LD | Genotypes:
+    """An LD folder, or the genotypes from which to compute LD."""
+    if Path(path).is_dir():
+        from betahat.formats.ld_folder import read_ld
+
+        return read_ld(Path(path))
+    from betahat.formats.genotypes import read_genotypes
+
+    return read_genotypes(path)
+
+
+def ld(path: str, workers: Workers) -> LD:
+    """An LD folder, or LD computed now from genotypes."""
+    found = panel(path)
+    if isinstance(found, Genotypes):
+        from betahat.analyses.ld import build_ld
+
+        found = build_ld(found, workers=workers)
+    say(f"{path}: LD among {len(found.variants):,} variants, from {found.people:,} people")
+    return found
+
+
+def studies(files: Sequence[StudyFile], workers: Workers) -> list[Study]:
+    """Every study in the files, read side by side, with an account of how each was read."""
+    from betahat.formats.sumstats import read_studies
+
+    def read(file: StudyFile) -> list[Study]:
+        return read_studies(
+            file.path,
+            name=file.name,
+            n=file.n,
+            cases=file.cases,
+            controls=file.controls,
+            columns=file.columns,
+        )
+
+    tables = workers.map(read, files, "Reading summary statistics")
+    own = {path: ld(path, workers) for path in dict.fromkeys(file.ld for file in files) if path}
+    found = [
+        replace(study, ld=own[file.ld]) if file.ld else study
+        for file, table in zip(files, tables, strict=True)
+        for study in table
+    ]
+    for name, count in Counter(study.name for study in found).items():
+        if count > 1:
+            sources = " and ".join(study.source for study in found if study.name == name)
+            raise InputError(f"{sources}: both studies are named {name}; name one with FILE,name=NAME")
+    for study in found:
+        say(
+            "\n  ".join(
+                [f"{study.source}: study {study.name}, {len(study.table):,} variants", *study.reading]
+            )
+        )
+    return found

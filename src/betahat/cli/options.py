@@ -1,0 +1,190 @@
+"""The options that commands share, each defined once. `cli.inputs` reads what they name.
+
+@click.command()
+@options.genotypes(required=True)   # genotypes: GenotypeFiles, with the keep and exclude lists
+@options.pheno(required=True)       # pheno: PhenoFiles
+@options.sumstats()                 # sumstats: tuple[StudyFile, ...]
+@options.ld()                       # ld: str | None
+@options.seed                       # seed: int
+@options.running                    # threads: int | None, quiet: bool
+@options.out_folder                 # out: Path, overwrite: bool
+"""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import reduce, wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+FILE = click.Path(path_type=Path)
+"""A file to read. Its reader reports a missing one, with the exit status of any other bad input."""
+
+
+@dataclass(frozen=True)
+class GenotypeFiles:
+    """Genotypes, and the lists that choose among their people and variants."""
+
+    genotypes: str
+    keep: Path | None = None
+    remove: Path | None = None
+    extract: Path | None = None
+    exclude: Path | None = None
+    regions: str | None = None
+    exclude_regions: str | None = None
+
+
+@dataclass(frozen=True)
+class PhenoFiles:
+    """A trait and its covariates."""
+
+    pheno: Path
+    pheno_name: str | None = None
+    covar: Path | None = None
+    covar_name: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    """A summary file and the facts given beside it."""
+
+    path: Path
+    name: str | None = None
+    n: float | None = None
+    cases: float | None = None
+    controls: float | None = None
+    ld: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    """From a meaning, such as "beta", to the name of the column that has it."""
+
+
+class _StudyFileType(click.ParamType):
+    name = "FILE[,KEY=VALUE]..."
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> StudyFile:
+        path, *facts = re.split(r",\s*(?=\w+=)", value)
+        study: dict[str, Any] = {"columns": {}}
+        for key, _, text in (fact.partition("=") for fact in facts):
+            key = key.lower()
+            if not text or key in study or key in study["columns"]:
+                self.fail(f"{path}: give {key}= once, with a value", param, ctx)
+            if key in ("name", "ld"):
+                study[key] = text
+            elif key in ("n", "cases", "controls") and re.fullmatch(r"[-+\d][\d,._eE+-]*", text):
+                study[key] = click.FLOAT.convert(re.sub(r",(?=\d{3}\b)", "", text), param, ctx)
+                if not 1 <= study[key] < math.inf:
+                    self.fail(f"{path}: {key}={text} is not a number of people", param, ctx)
+            else:
+                study["columns"][key] = text
+        return StudyFile(Path(path).expanduser(), **study)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, outer: outer(inner), reversed(decorators), command)
+
+
+def _bundled(bundle: type) -> Decorator:
+    """Pass the options named by a dataclass's fields as one argument, named as the first; None without it."""
+    first, *others = (item.name for item in fields(bundle))
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gather(**given: Any) -> Any:
+            main, extras = given.pop(first), {name: given.pop(name) for name in others}
+            if main is None and (stray := [name for name, value in extras.items() if value]):
+                raise click.UsageError(f"--{stray[0].replace('_', '-')} needs --{first}")
+            return command(**given, **{first: None if main is None else bundle(main, **extras)})
+
+        return gather
+
+    return decorate
+
+
+def _split_commas(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name.strip() for value in values for name in value.split(",") if name.strip())
+
+
+def genotypes(required: bool = False) -> Decorator:
+    """--genotypes and the lists, as the argument `genotypes`."""
+    return _together(
+        click.option(
+            "--genotypes",
+            required=required,
+            metavar="PATH",
+            help="A bed, pgen, bgen, VCF or BCF file, a PLINK prefix, or a quoted pattern such as 'chr{1..22}'.",
+        ),
+        click.option("--keep", type=FILE, metavar="FILE", help="Use only the people listed."),
+        click.option("--remove", type=FILE, metavar="FILE", help="Leave out the people listed."),
+        click.option("--extract", type=FILE, metavar="FILE", help="Use only the variants listed."),
+        click.option("--exclude", type=FILE, metavar="FILE", help="Leave out the variants listed."),
+        click.option("--regions", metavar="REGIONS", help="Use only these: a file, or 21,22:1-20000000."),
+        click.option("--exclude-regions", metavar="REGIONS", help="Leave out these regions."),
+        _bundled(GenotypeFiles),
+    )
+
+
+def pheno(required: bool = False) -> Decorator:
+    """--pheno, --covar and their column names, as the argument `pheno`."""
+    return _together(
+        click.option(
+            "--pheno", type=FILE, required=required, metavar="FILE", help="A table of traits, by id."
+        ),
+        click.option("--pheno-name", metavar="COLUMN", help="The trait, if the table has several."),
+        click.option("--covar", type=FILE, metavar="FILE", help="A table of covariates, by id."),
+        click.option(
+            "--covar-name",
+            multiple=True,
+            callback=_split_commas,
+            metavar="COLUMNS",
+            help="The covariates to use, such as age,sex.  [default: all in --covar]",
+        ),
+        _bundled(PhenoFiles),
+    )
+
+
+def sumstats(required: bool = False) -> Decorator:
+    """--sumstats, any number of times."""
+    return click.option(
+        "--sumstats",
+        type=_StudyFileType(),
+        multiple=True,
+        required=required,
+        help="GWAS summary statistics, as downloaded; repeat it for each study. After the file, give what it "
+        "lacks: n=5000, cases= and controls=, name=, ld=PATH for another ancestry, or the column that holds "
+        "a quantity, as in beta=EFFECT.",
+    )
+
+
+def ld(required: bool = False) -> Decorator:
+    """--ld."""
+    return click.option(
+        "--ld", required=required, metavar="PATH", help="A folder made by `betahat ld`, or any genotypes."
+    )
+
+
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="Seeds every random choice."
+)
+running = _together(
+    click.option(
+        "--threads",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="No result depends on it.  [default: the cores granted]",
+    ),
+    click.option("--quiet", is_flag=True, help="Show no progress and no account of the input."),
+)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier result.")
+_OUT = click.Path(path_type=Path)
+out_folder = _together(
+    click.option("--out", type=_OUT, required=True, metavar="DIR", help="The folder to write."), overwrite
+)
+out_file = _together(
+    click.option("--out", type=_OUT, required=True, metavar="FILE", help="The file to write."), overwrite
+)
