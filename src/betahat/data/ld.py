@@ -1,20 +1,39 @@
 """Linkage disequilibrium as dense blocks of 16-bit correlations."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import mmap
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from betahat.data.variants import Dropped, Floats, Indices, Variants, dropped
+from betahat.errors import InputError
 
 UNIT = 32000
 """The stored integer that stands for a correlation of 1."""
 
+MAX_BLOCK = 1024
+"""The most variants in a block, unless more are asked for."""
+BLOCK_LIMIT = 16384
 
-def quantise(correlation: NDArray[Any]) -> NDArray[np.int16]:
+_MAPPED_TOGETHER = 2**21
+"""Reading one byte can map this many, so a block is released together with the bytes just before it."""
+
+Block: TypeAlias = NDArray[np.int16]
+BlockStore: TypeAlias = Callable[[Iterable[Block]], Sequence[Block]]
+"""Keeps blocks as they are made: `list` keeps them in memory, and an LD folder on disk."""
+
+
+def check_max_block(max_block: int) -> None:
+    """Refuse a block size past the limit."""
+    if not 1 <= max_block <= BLOCK_LIMIT:
+        raise InputError(f"max_block: found {max_block}, expected from 1 to {BLOCK_LIMIT} variants")
+
+
+def quantise(correlation: NDArray[Any]) -> Block:
     """Round correlations to the stored integers."""
     return np.rint(correlation * UNIT).astype(np.int16)
 
@@ -28,7 +47,7 @@ class LD:
 
     variants: Variants
     """In genome order, with the effect allele's `frequency` as one more column."""
-    blocks: Sequence[NDArray[np.int16]]
+    blocks: Sequence[Block]
     """Square, contiguous, and over consecutive variants. They may be mapped from disk."""
     people: int
     """The size of the panel."""
@@ -49,3 +68,29 @@ class LD:
     def correlation(self, block: int) -> Floats:
         """One block as a correlation matrix."""
         return self.blocks[block] / UNIT
+
+    def take(self, which: Indices | NDArray[np.bool_]) -> "LD":
+        """These variants, by index or mask, in the LD's own order. Blocks left whole are not copied."""
+        kept = np.zeros(len(self.variants), bool)
+        kept[which] = True
+        blocks = []
+        for number, block in enumerate(self.blocks):
+            inside = np.flatnonzero(kept[self.span(number)])
+            if len(inside) == len(block):
+                blocks.append(block)
+            elif len(inside):
+                blocks.append(block.take(inside, axis=0).take(inside, axis=1))
+                self.release([number])
+        return replace(self, variants=self.variants.filter(kept), blocks=blocks)
+
+    def release(self, blocks: Iterable[int]) -> None:
+        """Give back the memory of those blocks that are mapped from disk. They remain readable."""
+        for number in blocks:
+            block = self.blocks[number]
+            owner: Any = block
+            while isinstance(owner, np.ndarray):
+                owner = owner.base
+            if isinstance(owner, mmap.mmap) and hasattr(owner, "madvise") and memoryview(owner).readonly:
+                start = block.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
+                lead = start % _MAPPED_TOGETHER
+                owner.madvise(mmap.MADV_DONTNEED, start - lead, lead + block.nbytes)

@@ -61,3 +61,10 @@ def dropped(
     return pl.DataFrame({"id": pl.Series(ids, dtype=pl.String)}).select(
         pl.lit(kind).alias("kind"), "id", source=pl.lit(source), reason=pl.lit(reason)
     )
+
+
+def genome_order(variants: Variants) -> Indices:
+    """The rows sorted by chromosome, numbered ones first, and then by position. Ties keep their order."""
+    keys = [pl.col("chrom").cast(pl.Int64, strict=False), pl.col("chrom"), pl.col("pos")]
+    order = variants.select(pl.arg_sort_by(keys, nulls_last=True, maintain_order=True))
+    return order.to_series().to_numpy().astype(np.int64)

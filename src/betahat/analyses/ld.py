@@ -1,0 +1,121 @@
+"""Building an LD reference from genotypes."""
+
+from collections.abc import Iterator
+from functools import reduce
+from itertools import pairwise
+from operator import iadd
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from betahat.data.genotypes import Genotypes
+from betahat.data.ld import LD, MAX_BLOCK, Block, BlockStore, check_max_block
+from betahat.data.ld_map import centimorgans
+from betahat.data.ld_partition import partition, partition_at
+from betahat.data.ld_shrink import shrunk, stored
+from betahat.data.variants import VARIANT_SCHEMA, genome_order
+from betahat.errors import InputError
+from betahat.kernels import packed
+from betahat.parallel import Workers, single_threaded_blas
+
+MIN_PEOPLE = 10
+
+_PEOPLE_AT_ONCE = 16 * packed.CHUNK
+_ENTRIES_AT_ONCE = 2**24
+"""Correlations that each thread makes before they are handed to the store."""
+
+
+def build_ld(
+    genotypes: Genotypes,
+    *,
+    cm: pl.DataFrame | None = None,
+    blocks: pl.DataFrame | None = None,
+    max_block: int = MAX_BLOCK,
+    shrink: float = 1.0,
+    store: BlockStore = list,
+    workers: Workers | None = None,
+) -> LD:
+    """Correlations between variants, in positive definite blocks cut where LD is weakest.
+
+    Args:
+        cm: A genetic map, with the columns chrom, pos and cm. Without one, the variants' `cm` column
+            is used, or else 1 cM/Mb.
+        blocks: Blocks to use, with the columns chrom, start and end (1-based, inclusive). Any with
+            more than `max_block` variants is cut further.
+        max_block: The most variants in a block. Typical blocks grow in proportion to it.
+        shrink: Shrink as Wen and Stephens (2010) would for a panel this many times smaller.
+            0 or False gives the sample's own correlations.
+        store: Where the blocks go as they are made; by default they stay in memory.
+    """
+    workers, people = workers or Workers(), genotypes.shape[0]
+    check_max_block(max_block)
+    if people < MIN_PEOPLE:
+        raise InputError(f"{genotypes.name}: {people} people are too few for LD; give at least {MIN_PEOPLE}")
+    if not 0 <= shrink <= people:
+        raise InputError(f"shrink: found {shrink}, expected a number from 0 to the panel's size, {people}")
+    genotypes = usable_variants(genotypes)
+    position, source = centimorgans(genotypes.variants, cm)
+    bounds = (
+        partition(genotypes, max_block, workers)
+        if blocks is None
+        else partition_at(genotypes, blocks, max_block, workers)
+    )
+    mean, variance, _ = genotypes.moments
+    tables, ridges = genotypes.standardised * np.float32(people**-0.5), []
+
+    def make(span: slice) -> tuple[Block, float]:
+        correlation = _gram(genotypes, genotypes.kernel_rows(tables, span))
+        if shrink:
+            haplotype_variance = variance[span] * people / (people - 1) / 2
+            correlation = shrunk(correlation, haplotype_variance, position[span], people / shrink)
+        return stored(correlation)
+
+    def made() -> Iterator[Block]:
+        spans = [slice(*pair) for pair in pairwise(bounds)]
+        batch = np.cumsum(np.diff(bounds) ** 2) // (_ENTRIES_AT_ONCE * workers.threads)
+        for first, end in pairwise([*np.unique(batch, return_index=True)[1], len(spans)]):
+            for block, ridge in workers.map(make, spans[first:end]):
+                ridges.append(ridge)
+                yield block
+            workers.progress("Computing LD", int(end), len(spans))
+
+    with single_threaded_blas():
+        kept = store(made())
+    settings = {
+        "shrink": float(shrink),
+        "map": source,
+        "max_block": max_block,
+        "cuts": "weakest LD" if blocks is None else "given blocks",
+        "largest_ridge": max(ridges),
+    }
+    variants = genotypes.variants.select(*VARIANT_SCHEMA, frequency=mean / 2, cm=position)
+    return LD(variants, kept, people, genotypes.name, settings, genotypes.dropped)
+
+
+def usable_variants(genotypes: Genotypes) -> Genotypes:
+    """The variants that have a place and vary, in genome order."""
+    placed = ((pl.col("chrom") != "0") & (pl.col("pos") > 0)).fill_null(False)
+    genotypes = genotypes.take_variants(
+        genotypes.variants.select(placed).to_series().to_numpy(), "no position"
+    )
+    if genotypes.shape[1]:
+        genotypes = genotypes.take_variants(genotypes.moments.variance > 0, "monomorphic")
+    if not genotypes.shape[1]:
+        raise InputError(f"{genotypes.name}: no variant both varies and has a position, so there is no LD")
+    return genotypes.take_variants(genome_order(genotypes.variants))
+
+
+def _gram(genotypes: Genotypes, rows: packed.Rows) -> NDArray[np.float32]:
+    """XX' for some rows, taking a few thousand people at a time so that memory stays fixed."""
+
+    def parts() -> Iterator[NDArray[np.float32]]:
+        for first in range(0, len(genotypes.mask), _PEOPLE_AT_ONCE):
+            mask = genotypes.mask[first : first + _PEOPLE_AT_ONCE]
+            values = np.empty((len(rows.address), len(mask)), np.float32)
+            shifted = rows._replace(address=rows.address + np.where(rows.dosage, first, first // 4))
+            packed.unpack(shifted, mask, values)
+            values = values if mask.mean() > 0.75 else values.take(np.flatnonzero(mask), axis=1)
+            yield values @ values.T
+
+    return reduce(iadd, parts())

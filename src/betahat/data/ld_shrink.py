@@ -1,0 +1,48 @@
+"""From a block of sample correlations to the block that is stored."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import digamma
+
+from betahat.data.ld import UNIT, Block, quantise
+from betahat.data.variants import Floats
+from betahat.kernels.definite import is_definite
+
+POPULATION_SIZE = 11418
+"""The effective size that HapMap's genetic map assumes for Europeans."""
+
+_RIDGES = (0.0, *(2.0**power for power in range(-12, 1)))
+_MARGIN = 2
+"""The least eigenvalue that a stored block must exceed, in stored units, to cover the test's rounding."""
+
+
+def shrunk(correlation: NDArray[Any], variance: Floats, cm: Floats, people: float) -> NDArray[Any]:
+    """Wen and Stephens's (2010) estimate, in place. `variance` is that of each variant's 0/1 haplotypes.
+
+    Σ̂ = (1 − θ)² Σ ∘ exp(−ρ/2m) + (θ/2)(1 − θ/2) I, for m people and ρ = 4 Ne × distance in Morgans.
+    The weights are themselves a correlation matrix and none is cut off, so the result is positive definite.
+    """
+    harmonic = digamma(2 * people) + np.euler_gamma
+    theta = 1 / (2 * people * harmonic + 1)
+    kept = (1 - theta) ** 2 * variance
+    scale = np.sqrt(kept / (kept + theta / 2 * (1 - theta / 2))).astype(correlation.dtype)
+    place = ((cm - cm[0]) * (4 * POPULATION_SIZE / 100 / (2 * people))).astype(correlation.dtype)
+    weights = np.subtract.outer(place, place)
+    correlation *= np.exp(np.copysign(weights, -1, out=weights), out=weights)
+    correlation *= np.outer(scale, scale, out=weights)
+    np.fill_diagonal(correlation, 1)
+    return correlation
+
+
+def stored(correlation: NDArray[Any]) -> tuple[Block, float]:
+    """(1 − ε) R + ε I as integers, and the least ε among 0 and the powers of two that leaves it definite."""
+    for ridge in _RIDGES:
+        block = quantise(correlation * (1 - ridge) if ridge else correlation)
+        np.fill_diagonal(block, UNIT)
+        trial = block.astype(np.float32)
+        np.fill_diagonal(trial, UNIT - _MARGIN)
+        if is_definite(trial):
+            break
+    return block, ridge

@@ -1,0 +1,26 @@
+"""Small genotype panels with LD of a known shape."""
+
+import numpy as np
+import polars as pl
+
+from betahat.data.genotypes import Genotypes
+from betahat.data.variants import numbered_variants
+
+
+def linked_copies(people, sizes, seed=0, switch=0.1):
+    """(people, variants) counts in independent regions. In one, an allele mostly repeats the last."""
+    rng = np.random.default_rng(seed)
+    haplotypes = rng.random((sum(sizes), 2, people)) < 0.4
+    starts = set(np.cumsum(sizes))
+    for j in range(1, len(haplotypes)):
+        if j not in starts:
+            haplotypes[j] = np.where(rng.random((2, people)) < switch, haplotypes[j], haplotypes[j - 1])
+    return haplotypes.sum(axis=1).T.astype(float)
+
+
+def panel(copies, **columns):
+    """Genotypes with a variant every kilobase, and any columns replaced."""
+    variants = numbered_variants(copies.shape[1]).with_columns(pl.col("pos") * 1000)
+    return Genotypes.from_array(
+        copies, variants.with_columns(**{k: pl.Series(v) for k, v in columns.items()})
+    )
