@@ -1,4 +1,4 @@
-"""Reading what the shared options name. Import this inside a command's body: it loads the numerical layers."""
+"""Reading what the shared options name. Import this in a command's body: it loads the numerical layers."""
 
 from collections import Counter
 from collections.abc import Sequence

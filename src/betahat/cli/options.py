@@ -117,7 +117,7 @@ def genotypes(required: bool = False) -> Decorator:
             "--genotypes",
             required=required,
             metavar="PATH",
-            help="A bed, pgen, bgen, VCF or BCF file, a PLINK prefix, or a quoted pattern such as 'chr{1..22}'.",
+            help="A bed, pgen, bgen, VCF or BCF file, a PLINK prefix, or a pattern such as 'chr{1..22}'.",
         ),
         click.option("--keep", type=FILE, metavar="FILE", help="Use only the people listed."),
         click.option("--remove", type=FILE, metavar="FILE", help="Leave out the people listed."),

@@ -1,0 +1,76 @@
+"""The look that every plot shares.
+
+Figures are made without pyplot, so they hold no global state, and have fixed margins, because automatic
+layout draws everything twice.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from numpy.typing import ArrayLike, NDArray
+
+BLUE, PALE, ORANGE, GREEN, GREY, INK = "#20639b", "#8fb8da", "#d1590f", "#25846a", "#9099a3", "#333a42"
+SERIES = (BLUE, ORANGE, GREEN, "#8e5ea8", "#b89b1e", GREY)
+WIDE, HALF = 9.6, 4.7
+"""Widths in inches: the whole page, and one of two plots side by side."""
+FONT = 9
+_CELLS_PER_INCH = 50
+_MOST_VECTOR_POINTS = 1200
+
+
+def canvas(
+    xlabel: str, ylabel: str, *, width: float = HALF, height: float = 2.9, left: float = 0.7, title: str = ""
+) -> tuple[Figure, Axes]:
+    """A figure with one pair of axes. `left` is the margin, in inches, for the y axis's labels."""
+    figure = Figure((width, height))
+    top = 0.32 if title else 0.12
+    axes = figure.add_axes((left / width, 0.5 / height, 1 - (left + 0.2) / width, 1 - (0.5 + top) / height))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(labelsize=FONT, color=GREY, labelcolor=INK, length=3)
+    axes.locator_params(nbins=5)
+    axes.set_xlabel(xlabel, fontsize=FONT, color=INK, va="bottom")
+    axes.set_ylabel(ylabel, fontsize=FONT, color=INK, va="top", rotation_mode="anchor")
+    box = axes.get_position()
+    axes.xaxis.set_label_coords(box.x0 + box.width / 2, 0.04 / height, figure.transFigure)
+    axes.yaxis.set_label_coords(0.04 / width, box.y0 + box.height / 2, figure.transFigure)
+    axes.set_title(title, fontsize=FONT, color=INK, loc="left", y=1)
+    return figure, axes
+
+
+def literal(figure: Figure) -> Figure:
+    """The figure, with its text shown as written: a name from a file is never read as mathematics."""
+    for text in figure.findobj(Text):
+        if "$" in text.get_text():
+            text.set_parse_math(False)
+    return figure
+
+
+def shorten(name: str, most: int = 24) -> str:
+    """A name that fits in a margin."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-((most - 1) // 2) :]}"
+
+
+def scatter(
+    axes: Axes, x: ArrayLike, y: ArrayLike, colour: str = BLUE, size: float = 3, **style: Any
+) -> None:
+    """Draw points within the axes' limits, which must be set first, leaving out those that others hide."""
+    xs, ys = np.asarray(x), np.asarray(y)
+    shown = _visible(axes, xs, ys)
+    dense = len(shown) > _MOST_VECTOR_POINTS
+    axes.plot(xs[shown], ys[shown], "o", color=colour, ms=size, mew=0, rasterized=dense, **style)
+
+
+def _visible(axes: Axes, x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.intp]:
+    """One point from each occupied cell of a grid that is finer than a marker."""
+    columns, rows = (axes.bbox.size / axes.figure.dpi * _CELLS_PER_INCH).astype(int)
+    (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
+    inside = np.flatnonzero((x >= left) & (x <= right) & (y >= low) & (y <= high))
+    column = ((x[inside] - left) * (columns / (right - left))).astype(np.intp)
+    row = ((y[inside] - low) * (rows / (high - low))).astype(np.intp)
+    cells = np.full((columns + 1) * (rows + 1), -1)
+    cells[column * (rows + 1) + row] = inside
+    return cells[cells >= 0]

@@ -1,0 +1,125 @@
+"""One HTML page that opens offline: findings in plain sentences, then sections of plots and tables.
+
+    Page("Height", ["Three loci were found."], [Section("Loci", [Plot(figure, "Caption."), Table(loci)])])
+
+Every string is text, never markup. Make figures with `report.canvas`.
+"""
+
+import base64
+import io
+import math
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+import matplotlib
+import polars as pl
+from matplotlib.figure import Figure
+
+from betahat import __version__
+from betahat.report.canvas import HALF, literal
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_LONGEST_CELL = 300
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure and how to read it. Neighbours of half width stand side by side."""
+
+    figure: Figure
+    caption: str
+
+    @property
+    def wide(self) -> bool:
+        """Whether it takes the page's whole width."""
+        return self.figure.get_figwidth() > HALF
+
+    @property
+    def address(self) -> str:
+        """The figure as SVG in a data URL, where it can run no script."""
+        drawing = io.StringIO()
+        style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "betahat"})
+        with style, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts draw the text.
+            literal(self.figure).savefig(drawing, format="svg", dpi=144, metadata={"Date": None})
+        svg = _NOT_XML.sub("\ufffd", drawing.getvalue())
+        return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `limit` rows of a frame, under its column names."""
+
+    frame: pl.DataFrame
+    caption: str = ""
+    limit: int = 50
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Which columns are numbers."""
+        return [kind.is_numeric() for kind in self.frame.dtypes]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        """The cells as they are shown."""
+        return [[cell(value) for value in row] for row in self.frame.head(self.limit).iter_rows()]
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """A list of sentences."""
+
+    items: Sequence[str]
+
+
+Block = str | Bullets | Plot | Table
+"""A string is a paragraph."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and what stands under it. A section with no blocks is left out."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    """A report. `cautions` stand above the findings, and are for what puts those in doubt."""
+
+    title: str
+    findings: Sequence[str]
+    sections: Sequence[Section]
+    cautions: Sequence[str] = ()
+
+    def html(self) -> str:
+        """The whole page, which refers to no other file."""
+        template = jinja2.Template(
+            files(__package__).joinpath("page.html").read_text(encoding="utf-8"),
+            autoescape=True,
+            trim_blocks=True,
+            undefined=jinja2.StrictUndefined,
+        )
+        return template.render(page=self, version=__version__)
+
+    def write(self, path: Path) -> None:
+        """Save the page."""
+        path.write_text(self.html(), encoding="utf-8", errors="replace")
+
+
+def cell(value: object) -> str:
+    """A value as a reader wants it: three significant digits, grouped thousands, a dash for none."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,.0f}" if isinstance(value, int) or 999 < abs(value) < 1e12 else f"{value:.3g}"
+    text = str(value)
+    return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
