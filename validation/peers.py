@@ -1,0 +1,289 @@
+"""Other programs run on the replicates of coalescent.py, with their results cached in BETAHAT_SCRATCH.
+
+    fit = peers.ldpred2(summary_replicate(0, 80))             # .beta per allele, .pip, .heritability, .sets
+    fit = peers.ldpred2(joint_replicate(0, "equal"), "meta")  # or "pooled", or "cohort"
+
+A summary peer's second argument names its input: "study" is the first study with the panel's LD. "pooled",
+"meta" (fixed-effect, the cohort included) and "cohort" take LD from the cohort. Every summary peer is given
+the true regions as its LD blocks. Rscript, viprs_fit, mgp_compute_ld, prstools and gemma are found on PATH.
+
+    python validation/peers.py ldpred2 summary-80 --seeds 8    # fill the cache, then print its table
+    python validation/peers.py ldpred2 joint-equal --route pooled
+"""
+
+import argparse
+import functools
+import os
+import pickle
+import subprocess
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from coalescent import SCRATCH, hits, joint_replicate, share, summary_replicate
+
+from betahat.analyses import traits
+from betahat.formats.plink import write_bed
+
+CACHE = SCRATCH / "peers"
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+class PeerFit(NamedTuple):
+    beta: np.ndarray
+    """Per effect allele; zeros if the peer diverged."""
+    pip: np.ndarray | None = None
+    heritability: float | None = None
+    sets: list[np.ndarray] | None = None
+    """The variants of each 95% credible set."""
+
+
+def cached(default_route):
+    """Run a peer in a temporary folder, once for each replicate and route."""
+
+    def decorate(peer):
+        @functools.wraps(peer)
+        def wrapper(replicate, route=default_route):
+            path = CACHE / f"{replicate.key} {peer.__name__} {route}.pickle"
+            if not path.exists():
+                CACHE.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=CACHE) as name:
+                    fit, partial = peer(replicate, route, Path(name)), Path(name) / "fit"
+                    found = (None, None) if fit.pip is None else tuple(hits(fit.pip, replicate))
+                    scores = (share(fit.beta, replicate), *found, fit.heritability)
+                    partial.write_bytes(pickle.dumps((tuple(fit), scores)))
+                    partial.replace(path)
+            return PeerFit(*pickle.loads(path.read_bytes())[0])
+
+        return wrapper
+
+    return decorate
+
+
+def _run(folder, *command):
+    done = subprocess.run(
+        list(map(str, command)), cwd=folder, env=os.environ | ONE_THREAD, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+
+
+def _meta_analysis(studies):
+    rows = pl.concat(study.table for study in studies)
+    weight = pl.col("se") ** -2
+    sums = rows.group_by("id", maintain_order=True).agg(
+        z=(pl.col("z") / pl.col("se")).sum() / weight.sum().sqrt(), se=weight.sum() ** -0.5, n=pl.sum("n")
+    )
+    return studies[0].table.update(sums, on="id")
+
+
+def _summary_input(replicate, route):
+    """A table with a row for every variant, and the genotypes that give its LD."""
+    if route == "study":
+        table, reference = replicate.studies[0].table, replicate.panel
+    else:
+        reference = replicate.cohort.genotypes
+        own = traits.run_study("cohort", reference, replicate.cohort.phenotype)
+        others = {"cohort": own.table, "pooled": replicate.pooled.table}
+        table = _meta_analysis([own, *replicate.studies]) if route == "meta" else others[route]
+    if len(table) != len(replicate.beta):
+        raise ValueError(f"{replicate.key}: the {route} input lacks some SNPs")
+    return table.with_columns(beta=pl.col("z") * pl.col("se")), reference
+
+
+def _correlations(reference, replicate):
+    return [np.corrcoef(reference.to_array(region), rowvar=False) for region in replicate.regions]
+
+
+def _run_r(script, replicate, route, folder):
+    """Run R with `gwas` and the list `blocks` defined. The script leaves a row per SNP in `result`."""
+    table, reference = _summary_input(replicate, route)
+    table.select("beta", beta_se="se", n_eff="n").write_csv(folder / "gwas.csv")
+    np.array(_correlations(reference, replicate)).tofile(folder / "ld.bin")
+    (folder / "script.R").write_text(f"""
+        set.seed(1)
+        gwas <- read.csv("gwas.csv")
+        size <- {replicate.regions[0].stop}
+        ld <- file("ld.bin", "rb")
+        blocks <- lapply(seq_len(nrow(gwas) / size), function(b) matrix(readBin(ld, "double", size^2), size))
+        {script}
+        write.csv(result, "result.csv", row.names = FALSE, na = "")
+    """)
+    _run(folder, "Rscript", "script.R")
+    return pl.read_csv(folder / "result.csv", infer_schema_length=None)
+
+
+def _ldpred2(settings, *job):
+    script = f"""
+        library(bigsnpr)
+        corr <- Matrix::forceSymmetric(Matrix::bdiag(blocks))
+        ldsc <- with(gwas, snp_ldsc(Matrix::colSums(corr^2), nrow(gwas), (beta / beta_se)^2, n_eff, NULL))
+        chains <- snp_ldpred2_auto(
+            as_SFBM(corr, "corr", compact = TRUE), gwas, h2_init = max(ldsc[["h2"]], 0.001),
+            vec_p_init = seq_log(1e-4, 0.2, 3), burn_in = 500, num_iter = 500, {settings})
+        spread <- sapply(chains, function(chain) diff(range(chain$corr_est)))
+        kept <- chains[which(spread > 0.95 * quantile(spread, 0.95, na.rm = TRUE))]
+        average <- function(name) Reduce(`+`, lapply(kept, `[[`, name), 0 * gwas$beta) / max(length(kept), 1)
+        result <- data.frame(beta = average("beta_est"), pip = average("postp_est"), h2 = average("h2_est"))
+    """
+    result = _run_r(script, *job)
+    return PeerFit(result["beta"].to_numpy(), result["pip"].to_numpy(), result["h2"][0])
+
+
+@cached("study")
+def ldpred2(*job):
+    """LDpred2-auto with the settings and chain filter of its tutorial: 3 chains of 1,000 sweeps."""
+    return _ldpred2("allow_jump_sign = FALSE, shrink_corr = 0.95", *job)
+
+
+@cached("study")
+def ldpred2_unshrunk(*job):
+    """The same with the function's own defaults, which leave the LD as it is."""
+    return _ldpred2("allow_jump_sign = TRUE, shrink_corr = 1", *job)
+
+
+@cached("study")
+def susie(*job):
+    """SuSiE-RSS in each region, with its default of at most 10 effects."""
+    script = """
+        result <- do.call(rbind, lapply(seq_along(blocks), function(b) {
+            part <- gwas[(b - 1) * size + seq_len(size), ]
+            z <- part$beta / part$beta_se
+            fit <- susieR::susie_rss(z, blocks[[b]], n = median(part$n_eff))
+            sets <- sapply(seq_len(size), function(j) paste0(
+                " ", 100 * b + which(vapply(fit$sets$cs, function(set) j %in% set, TRUE)), collapse = ""))
+            scale <- part$beta_se * sqrt(part$n_eff + z^2)
+            data.frame(beta = coef(fit)[-1] * scale, pip = fit$pip, sets = paste("in", sets))
+        }))
+    """
+    result = _run_r(script, *job)
+    members = result.select(pl.col("sets").str.extract_all(r"\d+")).with_row_index().explode("sets")
+    sets = members.drop_nulls().group_by("sets", maintain_order=True).agg("index")["index"]
+    return PeerFit(result["beta"].to_numpy(), result["pip"].to_numpy(), sets=[s.to_numpy() for s in sets])
+
+
+def _in_order(result, replicate, id_column):
+    """A peer's rows in the order of the replicate's variants, with zeros for those it left out."""
+    ids = replicate.variants.select("id")
+    return ids.join(result, left_on="id", right_on=id_column, how="left", maintain_order="left").fill_null(0)
+
+
+def _read_parts(folder, pattern):
+    return pl.concat(pl.read_csv(path, separator="\t") for path in sorted(folder.glob(pattern)))
+
+
+def _by_common_names(table):
+    names = {"CHR": "chrom", "SNP": "id", "BP": "pos", "A1": "effect_allele", "A2": "other_allele"}
+    return table.select(**names, MAF="frequency", BETA="beta", SE="se", N=pl.col("n").cast(pl.Int64))
+
+
+@cached("study")
+def viprs(replicate, route, folder):
+    """VIPRS by EM, over all chromosomes at once."""
+    table, reference = _summary_input(replicate, route)
+    _by_common_names(table).rename({"BP": "POS"}).write_csv(folder / "gwas.tsv", separator="\t")
+    for chromosome in replicate.variants["chrom"].unique():
+        prefix = folder / f"panel{chromosome}"
+        write_bed(reference.take_variants((replicate.variants["chrom"] == chromosome).to_numpy()), prefix)
+        window = ["--estimator", "windowed", "--ld-window-kb", 1000]
+        _run(folder, "mgp_compute_ld", "--bfile", prefix, *window, "--output-dir", "ld")
+    options = ["--sumstats-format", "magenpy", "--genomewide", "--seed", 1]
+    _run(folder, "viprs_fit", "-l", "ld/chr_*", "-s", "gwas.tsv", "--output-dir", "out", *options)
+    result = _in_order(_read_parts(folder, "out/*.fit.gz"), replicate, "SNP")
+    sign = np.where(result["A1"] == replicate.variants["effect_allele"], 1, -1)
+    hyperparameters = _read_parts(folder, "out/*.hyp")
+    heritability = hyperparameters.filter(Parameter="Heritability")["Value"].sum()
+    beta = sign * result["BETA"].to_numpy() / np.sqrt(reference.moments.variance)
+    return PeerFit(beta, result["PIP"].to_numpy(), heritability)
+
+
+@cached("study")
+def prscs(replicate, route, folder):
+    """PRS-CS-auto, as implemented in prstools."""
+    import h5py
+
+    table, reference = _summary_input(replicate, route)
+    gwas = _by_common_names(table)
+    gwas.select("SNP", "A1", "A2", "BETA", "SE", "N").write_csv(folder / "gwas.tsv", separator="\t")
+    home = folder / "ldblk_1kg_eur"
+    home.mkdir()
+    gwas.drop("BETA", "SE", "N").write_csv(home / "snpinfo_1kg_hm3", separator="\t")
+    for region, correlation in zip(replicate.regions, _correlations(reference, replicate), strict=True):
+        with h5py.File(home / f"ldblk_1kg_chr{gwas['CHR'][region.start]}.hdf5", "a") as file:
+            block = file.create_group(f"blk_{len(file) + 1}")
+            block["ldblk"], block["snplist"] = correlation, gwas["SNP"][region].to_numpy().astype("S")
+    write_bed(reference, folder / "target")
+    options = ["--pred", "no", "--seed", 1, "--n_jobs", 1]
+    _run(folder, "prstools", "prscs2", "-r", home, "-t", "target", "-s", "gwas.tsv", "-o", "out", *options)
+    result = _in_order(_read_parts(folder, "out*weights*"), replicate, "snp")
+    sign = np.where(result["A1"] == replicate.variants["effect_allele"], 1, -1)
+    return PeerFit(sign * result["allele_weight"].to_numpy())
+
+
+@cached("cohort")
+def gemma(replicate, route, folder):
+    """GEMMA's BSLMM on the cohort: 200,000 steps, half of them burn-in."""
+    write_bed(replicate.cohort.genotypes, folder / "cohort")
+    people = replicate.cohort.genotypes.people.select(
+        "FID", "IID", father=0, mother=0, sex=0, trait=replicate.cohort.phenotype
+    )
+    people.write_csv(folder / "cohort.fam", separator=" ", include_header=False)
+    _run(folder, "gemma", "-bfile", "cohort", "-bslmm", 1, "-w", 100_000, "-s", 100_000, "-seed", 1)
+    result = _in_order(_read_parts(folder, "output/result.param.txt"), replicate, "rs")
+    beta = result["alpha"] + result["beta"] * result["gamma"]
+    heritability = np.loadtxt(folder / "output/result.hyp.txt", skiprows=1, usecols=1).mean()
+    return PeerFit(beta.to_numpy(), result["gamma"].to_numpy(), heritability)
+
+
+@cached("cohort")
+def lasso(replicate, route, folder):
+    """scikit-learn's lasso on the standardised cohort, its penalty chosen by 5-fold cross-validation."""
+    from sklearn.linear_model import LassoCV
+
+    genotypes = replicate.cohort.genotypes
+    mean, variance, _ = genotypes.moments
+    standardised = ((genotypes.to_array() - mean) / np.sqrt(variance)).astype(np.float32)
+    model = LassoCV(alphas=30, eps=0.05, cv=5, tol=1e-3).fit(standardised, replicate.cohort.phenotype)
+    return PeerFit(model.coef_ / np.sqrt(variance))
+
+
+PEERS = {peer.__name__: peer for peer in (ldpred2, ldpred2_unshrunk, susie, viprs, prscs, gemma, lasso)}
+
+
+def cache_table():
+    """One line for each kind of replicate, peer and route in the cache, with the share at each seed."""
+    groups = defaultdict(dict)
+    for path in CACHE.glob("*.pickle"):
+        key, method = path.stem.split(" ", 1)
+        kind, seed = key.rsplit("-", 1)
+        groups[kind, method][int(seed)] = pickle.loads(path.read_bytes())[1]
+    lines = [f"{'data':<18}{'peer':<24}{'share':>6}{'true':>6}{'false':>7}{'h2':>7}  seed:share"]
+    for (kind, method), seeds in sorted(groups.items()):
+        mean_share, true, false, heritability = np.array(list(seeds.values()), float).mean(axis=0)
+        each = " ".join(f"{seed}:{seeds[seed][0]:.3f}" for seed in sorted(seeds))
+        rate = false / (true + false or 1)
+        lines.append(
+            f"{kind:<18}{method:<24}{mean_share:6.3f}{true:6.1f}{rate:7.1%}{heritability:7.3f}  {each}"
+        )
+    return "\n".join(lines)
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Run a peer on replicates, and print all cached results.")
+    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("data", help="summary-CAUSAL or joint-SCENARIO")
+    parser.add_argument("--route", nargs=1, default=[], choices=["study", "pooled", "meta", "cohort"])
+    parser.add_argument("--seeds", type=int, default=4)
+    options = parser.parse_args()
+    family, kind = options.data.split("-")
+    for seed in range(options.seeds):
+        replicate = summary_replicate(seed, int(kind)) if family == "summary" else joint_replicate(seed, kind)
+        PEERS[options.peer](replicate, *options.route)
+    print(cache_table())
+
+
+if __name__ == "__main__":
+    main()
