@@ -1,9 +1,10 @@
 """Genotypes that stay packed: two bits a hard call, one byte a dosage."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+import mmap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -23,11 +24,15 @@ from betahat.errors import InputError
 from betahat.kernels import packed
 from betahat.parallel import Workers
 
+Result = TypeVar("Result")
+
 SERIAL = Workers(threads=1)
 _COPIES = np.array([2.0, 0.0, 1.0, 0.0])
 _MISSING = 1
 _SLICE = 8192
 """Variants in one piece of parallel work. It is fixed, so that threads cannot change a sum."""
+_STREAMED = 2**26
+"""Genotypes in one piece of a stream."""
 
 
 def lane_of(person: Indices) -> Indices:
@@ -46,6 +51,17 @@ class Store:
     data: NDArray[np.uint8]
     people: int
     dosage: bool = False
+    _tail: NDArray[np.uint8] = field(init=False, repr=False)
+    """A padded copy of the last rows, where reading whole chunks would run off the buffer."""
+
+    def __post_init__(self) -> None:
+        width = self.data.shape[1]
+        overrun = _whole_chunks(self.people) // (1 if self.dosage else 4) - width
+        rows = min(len(self.data), -(-overrun // width))
+        object.__setattr__(self, "_tail", np.pad(self.data[len(self.data) - rows :], ((0, 0), (0, overrun))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (np.ascontiguousarray(self.data), self.people, self.dosage)
 
     @classmethod
     def pack(cls, copies: NDArray[Any]) -> "Store":
@@ -66,14 +82,6 @@ class Store:
         words = codes.view("<u4")
         return cls((words | words >> 6 | words >> 12 | words >> 18).astype(np.uint8), people)
 
-    @cached_property
-    def _tail(self) -> NDArray[np.uint8]:
-        """A padded copy of the last rows, where reading whole chunks would run off the buffer."""
-        width = self.data.shape[1]
-        overrun = _whole_chunks(self.people) // (1 if self.dosage else 4) - width
-        rows = min(len(self.data), -(-overrun // width))
-        return np.pad(self.data[len(self.data) - rows :], ((0, 0), (0, overrun)))
-
     def addresses(self) -> Indices:
         """Where each row starts in memory."""
         body, tail = self.data[: len(self.data) - len(self._tail)], self._tail
@@ -81,9 +89,20 @@ class Store:
             [part.ctypes.data + part.strides[0] * np.arange(len(part)) for part in (body, tail)]
         )
 
+    def release(self, start: int, stop: int) -> None:
+        """Give back the pages of these rows, if they are mapped read-only. They return when next read."""
+        mapping: Any = self.data
+        while isinstance(mapping, np.ndarray):
+            mapping = mapping.base
+        if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") and memoryview(mapping).readonly:
+            rows = self.data[start:stop]
+            offset = rows.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
+            slack = offset % mmap.PAGESIZE
+            mapping.madvise(mmap.MADV_DONTNEED, offset - slack, rows.nbytes + slack)
+
 
 class Moments(NamedTuple):
-    """Per variant: the mean allele count, its variance once missing calls take that mean, and missing calls."""
+    """Per variant: the mean allele count, its variance once missing calls take it, and missing calls."""
 
     mean: Floats
     variance: Floats
@@ -103,6 +122,12 @@ class Genotypes:
     """Each person's place in a row."""
     name: str = "genotypes"
     dropped: Dropped = field(default_factory=dropped)
+    notes: tuple[str, ...] = ()
+    """How the files were read, in plain sentences."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields alone: cached addresses mean nothing in a copy."""
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
 
     @classmethod
     def from_stores(
@@ -147,7 +172,7 @@ class Genotypes:
         return view
 
     def take_people(self, which: Indices | NDArray[np.bool_], reason: str = "") -> "Genotypes":
-        """These people, by index or mask, each at most once. With a reason, the others are listed in `dropped`."""
+        """These people, by index or mask, each at most once. With a reason, the others are `dropped`."""
         index = np.arange(len(self.columns))[which]
         lost = self._losing("person", self.people["IID"], index, reason)
         return replace(self, people=self.people[index], columns=self.columns[index], dropped=lost)
@@ -191,7 +216,7 @@ class Genotypes:
     def tables(
         self, missing: ArrayLike, centre: ArrayLike = 0.0, scale: ArrayLike = 1.0
     ) -> NDArray[np.float32]:
-        """The (variants, 4) tables that read a genotype as (copies − centre) × scale, or a missing call's copies."""
+        """The (variants, 4) tables that read (copies − centre) × scale, given a missing call's copies."""
         tables = np.empty((len(self.rows), 4), np.float32)
         for code, copies in enumerate(_COPIES):
             tables[:, code] = np.multiply(np.subtract(missing if code == _MISSING else copies, centre), scale)
@@ -217,6 +242,32 @@ class Genotypes:
     def _spans(self) -> list[slice]:
         return [slice(start, start + _SLICE) for start in range(0, len(self.rows), _SLICE)]
 
+    def stream(self, work: Callable[[slice], Result], workers: Workers, task: str = "") -> Iterator[Result]:
+        """Apply `work` to spans of variants, in order, keeping only the spans at work resident."""
+        size = min(_SLICE, max(1, _STREAMED // len(self.mask) // 256) * 256)
+        spans = [slice(start, min(start + size, len(self.rows))) for start in range(0, len(self.rows), size)]
+        bounds = np.cumsum([0, *(len(store.data) for store in self.stores)])
+
+        def piece(span: slice) -> Result:
+            result = work(span)
+            low, high = self.rows[span].min(), self.rows[span].max()
+            for index in range(*np.searchsorted(bounds, [low, high], "right") + np.array([-1, 0])):
+                self.stores[index].release(max(0, low - bounds[index]), high + 1 - bounds[index])
+            return result
+
+        wave = 4 * workers.threads
+        for first in range(0, len(spans), wave):
+            yield from workers.map(piece, spans[first : first + wave])
+            if task:
+                workers.progress(task, min(first + wave, len(spans)), len(spans))
+
+    def part(self, span: slice) -> "Genotypes":
+        """A span of variants, at a cost that grows with neither the other variants nor the people."""
+        view = replace(self, variants=self.variants[span], rows=self.rows[span])
+        address, dosage = self._located
+        vars(view).update(lanes=self.lanes, mask=self.mask, _located=(address[span], dosage[span]))
+        return view
+
     def dot(self, tables: NDArray[np.float32], vectors: Floats, workers: Workers = SERIAL) -> Floats:
         """X'V of shape (variants, k), for V of shape (people, k), summed in single precision."""
         lanes = self.to_lanes(vectors.T.astype(np.float32))
@@ -239,7 +290,7 @@ class Genotypes:
         ]
 
     def unpack(self, tables: NDArray[np.float32], span: slice) -> NDArray[np.float32]:
-        """A span of variants as rows in lane order, with zeros for people left out: ready for a Gram matrix."""
+        """A span of variants as rows in lane order, with zeros for people left out, as for a Gram matrix."""
         rows = self.kernel_rows(tables, span)
         out = np.empty((len(rows.address), len(self.mask)), np.float32)
         packed.unpack(rows, self.mask, out)

@@ -1,0 +1,54 @@
+"""Sums over the people whose call is missing, which make a regression a complete-case one."""
+
+import numpy as np
+from numba import carray
+from numpy.typing import NDArray
+
+from betahat.kernels.jit import kernel
+from betahat.kernels.packed import Rows
+from betahat.kernels.simd import DOUBLES, load, short_pointer, splat, store
+
+
+@kernel
+def _find_missing(address: int, dosage: bool, stored: int, found: NDArray[np.int64]) -> int:
+    """Write the stored places of one row's missing calls into `found`, and count them."""
+    row = carray(short_pointer(address), stored // (2 if dosage else 8))
+    count = 0
+    if dosage:
+        for lane, dose in enumerate(row.view(np.uint8)):
+            found[count] = (lane & ~255) | ((lane & 15) << 4) | ((lane >> 4) & 15)
+            count += dose == 255
+        return count
+    for index, word in enumerate(row.view(np.int64)):
+        flags = word & ~(word >> 1) & 0x5555555555555555
+        while flags:
+            lowest = flags & -flags
+            exponent = (np.float64(lowest).view(np.int64) >> 52) - 1023
+            found[count] = 32 * index + (exponent >> 1)
+            count += 1
+            flags ^= lowest
+    return count
+
+
+@kernel
+def missing_gram(rows: Rows, vectors: NDArray[np.float64], out: NDArray[np.float64]) -> None:
+    """Set out[j] = Σ v_i v_i' over the people i whose call at variant j is missing.
+
+    `vectors` has a row per stored person, in whole chunks. Its width, like the last two axes of `out`, is
+    padded to a multiple of DOUBLES.
+    """
+    stored, width = vectors.shape
+    found = np.empty(stored + 1, np.int64)
+    for j in range(len(out)):
+        count = _find_missing(rows.address[j], rows.dosage[j], stored, found)
+        for first in range(0, width, DOUBLES):
+            for row in range(0, width, 4):
+                a = b = c = d = splat(0.0)
+                for i in found[:count]:
+                    values = load(vectors, i * width + first)
+                    a += values * vectors[i, row]
+                    b += values * vectors[i, row + 1]
+                    c += values * vectors[i, row + 2]
+                    d += values * vectors[i, row + 3]
+                for step, value in enumerate((a, b, c, d)):
+                    store(out, (j * width + row + step) * width + first, value)
