@@ -14,6 +14,9 @@ _HOMES = {
     "InputError": "errors",
     "LD": "data.ld",
     "Study": "data.study",
+    "read_genotypes": "formats.genotypes",
+    "write_bed": "formats.plink",
+    "gwas": "analyses.gwas",
 }
 __all__ = sorted(_HOMES)
 

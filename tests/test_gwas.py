@@ -1,0 +1,85 @@
+"""Single-SNP tests against statsmodels."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import integrate, optimize, special, stats
+
+from betahat import Cohort, InputError
+from betahat.analyses.gwas import gwas, log_p_of_t
+from betahat.parallel import Workers
+
+
+def simulate(people=300, variants=12, covariates=9, dosage=False):
+    rng = np.random.default_rng(3)
+    x = rng.binomial(2, rng.uniform(0.1, 0.9, variants), (people, variants)).astype(float)
+    if dosage:
+        x = np.rint(np.clip(x + rng.normal(0, 0.2, x.shape), 0, 2) * 127) / 127
+    z = rng.normal(size=(people, covariates)) + x[:, :1]
+    y = 50 + 0.5 * x[:, 1] + 0.3 * z.sum(axis=1) + rng.normal(size=people)
+    x[:, ::2][rng.random((people, variants // 2)) < 0.2] = np.nan
+    return x, y, z
+
+
+@pytest.mark.parametrize("dosage", [False, True])
+@pytest.mark.parametrize("covariates", [0, 9])
+@pytest.mark.parametrize("binary", [False, True])
+def test_each_variant_is_a_complete_case_regression(binary, covariates, dosage):
+    x, y, z = simulate(covariates=covariates, dosage=dosage)
+    y = (y > np.quantile(y, 0.7)).astype(float) if binary else y
+    y[::11] = np.nan
+    study = gwas(Cohort.of(x, y, z))
+    assert study.effective_n == binary
+    assert len(study.table) == 12
+    for j, row in enumerate(study.table.iter_rows(named=True)):
+        design = np.column_stack([np.ones(len(y)), z, x[:, j]])
+        fit = sm.Logit(y, design, missing="drop").fit(disp=0) if binary else sm.OLS(y, design, "drop").fit()
+        outcome = fit.model.endog
+        n = 4 / (1 / outcome.sum() + 1 / (1 - outcome).sum()) if binary else fit.nobs
+        expected = fit.tvalues[-1], fit.bse[-1], np.log(fit.pvalues[-1]), n, fit.model.exog[:, -1].mean() / 2
+        found = row["z"], row["se"], row["log_p"], row["n"], row["frequency"]
+        assert found == pytest.approx(expected, rel=3e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize("test", ["linear", "logistic"])
+def test_untestable_variants_are_listed(test):
+    x, y, _ = simulate()
+    y = y > np.median(y)
+    x[:, 0], x[:, 2], x[y, 4] = 1, np.nan, np.nan
+    study = gwas(Cohort.of(x, y, x[:, [3]]), test=test)
+    assert study.dropped["id"].to_list() == ["snp1", "snp3", "snp4", "snp5"]
+    assert np.isfinite(study.table.select("z", "se", "log_p").to_numpy()).all()
+
+
+def test_a_variant_seen_only_in_cases_gets_firths_estimate():
+    x, y, z = simulate(covariates=1)
+    y = (y > np.median(y)).astype(float)
+    x[:, 1] = 0
+    x[np.flatnonzero(y)[:5], 1] = 1
+    design = np.column_stack([np.ones(len(y)), z, x[:, 1]])
+
+    def loss(theta):
+        chance = special.expit(design @ theta)
+        information = design.T * (chance * (1 - chance)) @ design
+        return -stats.bernoulli.logpmf(y, chance).sum() - np.linalg.slogdet(information)[1] / 2
+
+    row = gwas(Cohort.of(x, y, z)).table.row(1, named=True)
+    assert row["z"] * row["se"] == pytest.approx(optimize.minimize(loss, np.zeros(3)).x[-1], abs=1e-4)
+
+
+@pytest.mark.parametrize(("t", "freedom"), [(3, 50), (36, 1e5), (40, 1e5), (200, 5e5), (300, 1000)])
+def test_tiny_p_values_keep_their_logarithm(t, freedom):
+    height = stats.t.logpdf(t, freedom)
+    tail, _ = integrate.quad(lambda u: np.exp(stats.t.logpdf(t + u, freedom) - height), 0, np.inf)
+    found = log_p_of_t(np.array([-t], float), np.array([freedom], float))[0]
+    assert found == pytest.approx(np.log(2 * tail) + height, abs=1e-6)
+
+
+def test_threads_change_nothing():
+    cohort = Cohort.of(*simulate(40, 9000, 2))
+    assert gwas(cohort, workers=Workers(1)).table.equals(gwas(cohort, workers=Workers(3)).table)
+
+
+def test_a_quantitative_trait_has_no_logistic_test():
+    with pytest.raises(InputError, match="more than two values"):
+        gwas(Cohort.of(*simulate()), test="logistic")
