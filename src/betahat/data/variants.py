@@ -68,3 +68,12 @@ def genome_order(variants: Variants) -> Indices:
     keys = [pl.col("chrom").cast(pl.Int64, strict=False), pl.col("chrom"), pl.col("pos")]
     order = variants.select(pl.arg_sort_by(keys, nulls_last=True, maintain_order=True))
     return order.to_series().to_numpy().astype(np.int64)
+
+
+def labels(variants: Variants, mask: NDArray[np.bool_] | pl.Series | None = None) -> pl.Series:
+    """What to call variants in a list: the id, or else chromosome:position."""
+    named = variants.select("id", "chrom", "pos") if variants["id"].has_nulls() else variants.select("id")
+    named = named if mask is None else named.filter(mask)
+    if not named["id"].has_nulls():
+        return named["id"]
+    return named.select(pl.coalesce("id", pl.format("{}:{}", "chrom", "pos"), pl.lit("."))).to_series()
