@@ -1,5 +1,6 @@
 """The tables that describe variants, people, and whatever was left out."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
@@ -77,3 +78,18 @@ def labels(variants: Variants, mask: NDArray[np.bool_] | pl.Series | None = None
     if not named["id"].has_nulls():
         return named["id"]
     return named.select(pl.coalesce("id", pl.format("{}:{}", "chrom", "pos"), pl.lit("."))).to_series()
+
+
+_OTHER_NAMES = {"23": "X", "24": "Y", "25": "X", "XY": "X", "PAR1": "X", "PAR2": "X", "26": "MT", "M": "MT"}
+
+
+def chromosomes(cells: pl.Series) -> pl.Series:
+    """Chromosome names with no prefix. PLINK's 23 to 26 are X, Y, X and MT, and its 0 is null."""
+    names = {cell: _chromosome(cell) for cell in cells.unique().drop_nulls()}
+    changed = {cell: name for cell, name in names.items() if name != cell}
+    return cells.replace(changed) if changed else cells
+
+
+def _chromosome(cell: str) -> str | None:
+    name = re.sub(r"^(?:CHR_?|NC_)?0*(\d{1,2}|[A-Z].*?)(?:\.\d+)?$", r"\1", cell.upper())
+    return None if name in ("0", "", ".", "NA") else _OTHER_NAMES.get(name, name)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import polars as pl
 
+from betahat.data.variants import chromosomes as chromosomes
 from betahat.errors import InputError
 
 MAX_LINE_BYTES = 2**22
@@ -22,7 +23,6 @@ MISSING = [
     for word in ("", ".", "NA", "#NA", "N/A", "#N/A", "<NA>", "NaN", "-NaN", "NULL", "None")
     for spelling in dict.fromkeys((word, word.lower(), word.upper(), word.title()))
 ]
-_OTHER_NAMES = {"23": "X", "24": "Y", "25": "X", "XY": "X", "PAR1": "X", "PAR2": "X", "26": "MT", "M": "MT"}
 _HEAD_LINES = 500
 """Lines below the opening comments from which the layout is found."""
 _BATCH_LINES = 250_000
@@ -42,9 +42,7 @@ def find_column(columns: Iterable[str], *wanted: str) -> str | None:
     """The column with the first of the wanted names that is there, whatever its case and punctuation."""
     columns = list(columns)
     by_key = {key(column): column for column in reversed(columns)}
-    return next(
-        (name if name in columns else by_key[key(name)] for name in wanted if key(name) in by_key), None
-    )
+    return next((name if name in columns else by_key[key(name)] for name in wanted if key(name) in by_key), None)
 
 
 def require_column(columns: Iterable[str], *wanted: str, source: str | Path) -> str:
@@ -111,18 +109,6 @@ def integers(cells: pl.Series, source: str | Path) -> pl.Series:
     return floats.cast(pl.Int64)
 
 
-def chromosomes(cells: pl.Series) -> pl.Series:
-    """Chromosome names with no prefix. PLINK's 23 to 26 are X, Y, X and MT, and its 0 is null."""
-    names = {cell: _chromosome(cell) for cell in cells.unique().drop_nulls()}
-    changed = {cell: name for cell, name in names.items() if name != cell}
-    return cells.replace(changed) if changed else cells
-
-
-def _chromosome(cell: str) -> str | None:
-    name = re.sub(r"^(?:CHR_?|NC_)?0*(\d{1,2}|[A-Z].*?)(?:\.\d+)?$", r"\1", cell.upper())
-    return None if name == "0" or cell in MISSING else _OTHER_NAMES.get(name, name)
-
-
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     """Turn what Polars raises on a damaged file into an error that names it."""
@@ -166,9 +152,7 @@ def _scan(path: Path) -> pl.LazyFrame:
 def _check_length(lines: pl.DataFrame, path: Path) -> pl.DataFrame:
     long = lines["number"].filter(lines["line"].str.len_bytes() > MAX_LINE_BYTES)
     if len(long):
-        raise InputError(
-            f"{path}: line {long[0]} is over the limit of {MAX_LINE_BYTES >> 20} MB; is it a table?"
-        )
+        raise InputError(f"{path}: line {long[0]} is over the limit of {MAX_LINE_BYTES >> 20} MB; is it a table?")
     return lines
 
 
@@ -218,8 +202,7 @@ def _has_decimal_commas(rows: Iterable[Sequence[str]]) -> bool:
 
     def marks_decimals(mark: str) -> bool:
         return any(
-            mark in cell[max(cell.rfind(","), cell.rfind(".")) :]
-            and not re.match(_GROUPED % mark + "$", cell)
+            mark in cell[max(cell.rfind(","), cell.rfind(".")) :] and not re.match(_GROUPED % mark + "$", cell)
             for cell in numeric
         )
 
@@ -289,11 +272,7 @@ class Table:
     def _split(self, lines: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
         line, separator, width = pl.col("line"), self.separator, len(self.columns)
         filler = separator + ' \t\r"'
-        if (
-            lines["line"].has_nulls()
-            or (lines["line"] < "$").any()
-            or lines["line"].str.starts_with(separator).any()
-        ):
+        if lines["line"].has_nulls() or (lines["line"] < "$").any() or lines["line"].str.starts_with(separator).any():
             comment = pl.lit(False) if self.verbatim else line.str.contains(_COMMENT)
             lines = lines.filter(line.str.strip_chars_start(filler) != "", ~comment)
         tidy = lines["line"]
@@ -332,9 +311,7 @@ class Table:
 
 def _decimal_point(column: str) -> pl.Expr:
     cell = pl.col(column)
-    numeric = cell.str.contains(
-        r"^[-+−]?(?:\d*|[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+)(?:,\d+)?(?:[eE][-+]?\d+)?$"
-    )
+    numeric = cell.str.contains(r"^[-+−]?(?:\d*|[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+)(?:,\d+)?(?:[eE][-+]?\d+)?$")
     return pl.when(numeric).then(cell.str.replace_many([".", ","], ["", "."])).otherwise(cell)
 
 
@@ -377,9 +354,7 @@ def open_table(
         separator = " "
     width = _usual_width(sample, separator)[0]
     if width > MAX_COLUMNS:
-        raise InputError(
-            f"{path}: {width:,} columns are over the limit of {MAX_COLUMNS:,}; keep those you need"
-        )
+        raise InputError(f"{path}: {width:,} columns are over the limit of {MAX_COLUMNS:,}; keep those you need")
     rows = [_cells(line, separator) for line in lines[: len(lines) - len(body) + len(sample)]]
     if header is not False:  # Some programs put blanks in the header and tabs in the rows.
         rows = [

@@ -1,0 +1,75 @@
+"""Tables with a row per person, and their join to genotyped people by id."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from betahat.data.variants import People
+from betahat.errors import InputError
+from betahat.formats.tables import find_column, listing, open_table
+
+_FAMILY = ("FID", "family_id", "family", "ID_1")
+_PERSON = ("IID", "ID_2", "sample_id", "sample", "individual_id", "individual", "person_id", "subject_id")
+_PERSON += ("subject", "participant_id", "eid", "f.eid", "id", "sample_name")
+
+
+class Rows(NamedTuple):
+    """The rows of a table that belong to genotyped people."""
+
+    person: pl.Series
+    """Each row's place among the genotyped people. A person may have several rows."""
+    values: pl.DataFrame
+    """The columns that are not ids, as text."""
+    has_header: bool
+
+
+def _join(family: pl.Series | None, person: pl.Series, people: People) -> pl.DataFrame:
+    """Pairs of `row` and `person`, by the first of the ways to write an id that finds the most people."""
+    fid, iid = pl.col("FID"), pl.col("IID")
+    both, glued = pl.concat_str(fid, iid, separator="\t"), pl.concat_str(fid, iid, separator="_")
+    rows = pl.DataFrame({"FID": family, "IID": person}).with_row_index("row")
+    ways = [(iid, iid), (iid, glued)]
+    if family is not None:
+        ways = [(both, both), (glued, iid)]
+        # Family ids may be made up on either side. Then an IID that no two families share is enough.
+        alone = pl.when(fid.n_unique().over(iid) == 1).then(iid)
+        ways.append((alone, alone))
+    people = people.with_row_index("person")
+    joins = (rows.select("row", key=theirs).join(people.select("person", key=ours), on="key") for theirs, ours in ways)
+    return max(joins, key=lambda pairs: pairs["person"].n_unique() - pairs["row"].is_duplicated().sum())
+
+
+def read_people(path: str | Path, people: People, *, ids_only: bool = False, strict: bool = True) -> Rows:
+    """Read a table whose ids are in named columns or else come first, as FID and IID or as IID alone.
+
+    With `ids_only` it may have no other column. If `strict`, having no id in common is an error.
+    """
+    table = open_table(path, header=None, known=(*_FAMILY, *_PERSON), ragged=ids_only)
+    cells = table.read()
+    named = find_column(cells.columns, *_PERSON)
+    if named:
+        choices = [(find_column(cells.columns, *_FAMILY), named)]
+    else:
+        first, *rest = cells.columns
+        choices = [(first, rest[0])] if len(rest) > (0 if ids_only else 1) else []
+        choices.append((None, first))
+    pairs, ids = max(
+        ((_join(cells[fid] if fid else None, cells[iid], people), (fid, iid)) for fid, iid in choices),
+        key=lambda choice: len(choice[0]),
+    )
+    if strict and pairs.is_empty():
+        raise InputError(
+            f"{path}: no id is in common with the genotypes (it has "
+            f"{listing(cells[ids[1]].drop_nulls().head(2).to_list())}; they have "
+            f"{listing(people['IID'].head(2).to_list())}); give it the columns FID and IID, or IID"
+        )
+    shared = pairs.filter(pl.col("row").is_duplicated())
+    if len(shared):
+        raise InputError(
+            f"{path}: several genotyped people have the id {shared['key'][0][:40]!r}; "
+            "tell them apart by FID, here and in the genotypes"
+        )
+    pairs = pairs.sort("person", "row")
+    values = cells[pairs["row"]].drop(name for name in ids if name)
+    return Rows(pairs["person"], values, table.has_header)

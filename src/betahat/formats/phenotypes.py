@@ -1,0 +1,154 @@
+"""Traits and covariates, joined to genotypes by id."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from betahat.data.cohort import Cohort
+from betahat.data.genotypes import Genotypes
+from betahat.data.variants import Floats, People
+from betahat.errors import InputError
+from betahat.formats.people import Rows, read_people
+from betahat.formats.tables import key, listing, numbers, require_column, text
+
+MAX_LEVELS = 200
+"""Of one categorical covariate."""
+_PEDIGREE = {"pat", "mat", "father", "mother", "sid"}
+_STATUS = {
+    **dict.fromkeys(("case", "affected", "yes", "y", "true", "t"), 1.0),
+    **dict.fromkeys(("control", "ctrl", "unaffected", "no", "n", "false", "f"), 0.0),
+}
+
+
+def _column(rows: Rows, name: str, people: People, source: str | Path) -> pl.Series:
+    """One column in the order of `people`. A person's repeated rows must agree."""
+    values = pl.DataFrame({"person": rows.person, "value": rows.values[name]}).unique()
+    twice = values["person"].filter(values["person"].is_duplicated())
+    if len(twice):
+        raise InputError(
+            f"{source}: {people['IID'][twice.sort()[0]]} has several rows, with different {name}; "
+            "keep one row per person"
+        )
+    return pl.Series(name, dtype=pl.String).extend_constant(None, len(people)).scatter(*values)
+
+
+def _without_missing_code(values: Floats) -> Floats:
+    """PLINK's −9 marks a missing value, unless it is one of a range of values around it."""
+    around = (np.abs(values + 9) <= 2) & (values != -9)
+    coded = (values == -9).sum() > 3 * around.sum() or not around.any()
+    return np.where(values == -9, np.nan, values) if coded else values
+
+
+def _trait(cells: pl.Series, source: str | Path) -> Floats:
+    """A trait, with NaN where it is missing. PLINK's 1 and 2, beside which 0 is missing, become 0 and 1."""
+    words = cells.str.to_lowercase()
+    if words.is_in(list(_STATUS)).any() and words.drop_nulls().is_in([*_STATUS, "-9"]).all():
+        return words.replace_strict(_STATUS, default=None, return_dtype=pl.Float64).to_numpy()
+    values = _without_missing_code(numbers(cells, source).to_numpy())
+    levels = set(np.unique(values[~np.isnan(values)]))
+    if levels != {0, 1, 2}:
+        return values
+    if np.sum(values == 0) > min(np.sum(values == 1), np.sum(values == 2)):
+        raise InputError(
+            f"{source}: {cells.name} has the values 0, 1 and 2, with many at 0; if 0 is missing, as in PLINK, "
+            "write it as NA, and if it is a level of the trait, add 1 to every value"
+        )
+    return np.where(values == 0, np.nan, values - 1)
+
+
+def _covariate(cells: pl.Series, used: np.ndarray, source: str | Path) -> dict[str, Floats]:
+    """A numeric covariate or, for a categorical one, an indicator of each level but the first."""
+    present = cells.drop_nulls()
+    if cells.filter(used).count() == 0:
+        raise InputError(f"{source}: nobody with the trait has a value of {cells.name}; leave that covariate out")
+    numeric = present.str.contains(r"^[-+−]?(?:[\d.,' ]+(?:[eEdD][-+]?\d+)?|(?i:inf))$") & (present != "-9")
+    if 2 * numeric.sum() >= (present != "-9").sum():
+        return {cells.name: _without_missing_code(numbers(cells, source).to_numpy())}
+    cells = cells.set(cells == "-9", None)
+    spelling = cells.str.to_lowercase()
+    levels = pl.DataFrame({"key": spelling, "name": cells}).filter(used).drop_nulls().group_by("key").min().sort("key")
+    if len(levels) > min(MAX_LEVELS, max(2, used.sum() // 2)):
+        raise InputError(
+            f"{source}: {cells.name} is text with {len(levels):,} levels, too many for a covariate; "
+            "name the covariates to use"
+        )
+    return {
+        f"{cells.name}={name}": (spelling == level).cast(pl.Float64).to_numpy()
+        for level, name in levels.tail(max(1, len(levels) - 1)).iter_rows()
+    }
+
+
+def _candidates(rows: Rows, source: str | Path) -> list[str]:
+    names = [name for name in rows.values.columns if key(name) not in _PEDIGREE]
+    if rows.has_header:  # An unnamed first column numbers the rows.
+        names = [name for name in names if name != "column_1"]
+    if not names:
+        raise InputError(f"{source}: it has ids but no other column")
+    return names
+
+
+def _trait_column(rows: Rows, wanted: str | None, source: Path, covariates: Sequence[str]) -> str:
+    names = _candidates(rows, source)
+    if wanted is not None:
+        return _named(rows, wanted, source)
+    if source.suffix == ".fam" and not rows.has_header and len(names) > 3:
+        return names[3]
+    others = [name for name in names if key(name) not in {"sex", *map(key, covariates)}] or names
+    if len(others) > 1:
+        raise InputError(f"{source}: choose its trait with --pheno-name, from {listing(others)}")
+    return others[0]
+
+
+def _named(rows: Rows, wanted: str, source: str | Path) -> str:
+    """A column by name or, if there is no header, by its number after the ids."""
+    names = rows.values.columns
+    if not rows.has_header and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    return require_column(names, wanted, source=source)
+
+
+def read_cohort(
+    genotypes: Genotypes,
+    pheno: str | Path | None,
+    *,
+    pheno_name: str | None = None,
+    covar: str | Path | None = None,
+    covar_names: Sequence[str] | None = None,
+) -> Cohort:
+    """The genotyped people who have the trait and every covariate. The others are listed as dropped.
+
+    With no `pheno`, the trait is the one in the fam or psam file. With no `covar`, the covariates named
+    come from `pheno`; with no `covar_names`, all that `covar` has are used.
+    """
+    people = genotypes.people
+    if pheno is not None:
+        source, rows = str(pheno), read_people(pheno, people)
+        trait = _trait_column(rows, pheno_name, Path(pheno), covar_names or ())
+    elif "phenotype" in people and people["phenotype"].count():
+        source, trait = genotypes.name, "phenotype"
+        values = pl.DataFrame([text(column) for column in people.cast(pl.String)])
+        rows = Rows(pl.int_range(len(people), eager=True), values, True)
+    else:
+        raise InputError(f"{genotypes.name}: it holds no trait; give a table of traits with --pheno")
+    y = _trait(_column(rows, trait, people, source), source)
+    if np.isnan(y).all():
+        raise InputError(f"{source}: no genotyped person has a value of {trait}; give a trait with --pheno")
+    names, origin = covar_names or (), str(covar or source)
+    if covar is not None:
+        rows = read_people(covar, people)
+        same_file = pheno is not None and Path(covar).resolve() == Path(pheno).resolve()
+        names = names or [name for name in _candidates(rows, covar) if not same_file or name != trait]
+    covariates: dict[str, Floats] = {}
+    for name in names:
+        covariates |= _covariate(_column(rows, _named(rows, name, origin), people, origin), ~np.isnan(y), origin)
+    z = np.column_stack([np.empty((len(y), 0)), *covariates.values()])
+    complete = ~np.isnan(z[~np.isnan(y)])
+    if 2 * complete.all(axis=1).sum() < len(complete):
+        worst = list(covariates)[int(complete.sum(axis=0).argmin())]
+        raise InputError(
+            f"{origin}: most people with {trait} lack a covariate, above all {worst}; name the covariates "
+            "to use, or keep only the people who have them"
+        )
+    return Cohort.of(genotypes, y, z, covariate_names=list(covariates), trait=trait, source=source)
