@@ -83,7 +83,7 @@ def read_regions(regions: str | Path) -> pl.DataFrame:
     source, path = str(regions), Path(regions)
     if len(source) > 255 or not path.exists():
         found = _written_regions(_split_regions(source), source[:100])
-    elif any(re.match(r"\"?\w+:\d|\w+$", line) for line in (lines := read_lines(path))[-1:]):
+    elif (lines := read_lines(path)) and re.match(r'"?\w+:\d|\w+$', lines[-1]):
         found = _written_regions(_split_regions(" ".join(re.sub('"|#.*', "", line) for line in lines)), source)
     else:
         known = [name for names in _REGION_COLUMNS.values() for name in names]
