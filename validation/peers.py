@@ -265,9 +265,7 @@ def cache_table():
         mean_share, true, false, heritability = np.array(list(seeds.values()), float).mean(axis=0)
         each = " ".join(f"{seed}:{seeds[seed][0]:.3f}" for seed in sorted(seeds))
         rate = false / (true + false or 1)
-        lines.append(
-            f"{kind:<18}{method:<24}{mean_share:6.3f}{true:6.1f}{rate:7.1%}{heritability:7.3f}  {each}"
-        )
+        lines.append(f"{kind:<18}{method:<24}{mean_share:6.3f}{true:6.1f}{rate:7.1%}{heritability:7.3f}  {each}")
     return "\n".join(lines)
 
 

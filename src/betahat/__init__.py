@@ -17,6 +17,21 @@ _HOMES = {
     "read_genotypes": "formats.genotypes",
     "write_bed": "formats.plink",
     "gwas": "analyses.gwas",
+    "Design": "analyses.simulate",
+    "StudyDesign": "analyses.simulate",
+    "simulate": "analyses.simulate",
+    "build_ld": "analyses.ld",
+    "read_ld": "formats.ld_folder",
+    "write_ld": "formats.ld_folder",
+    "import_ld": "formats.ld_import",
+    "read_map": "formats.maps",
+    "read_genes": "formats.genes",
+    "ldsc": "analyses.ldsc",
+    "cojo": "analyses.cojo",
+    "region": "analyses.region",
+    "plot_ldsc": "report.ldsc_page",
+    "plot_cojo": "report.cojo_page",
+    "plot_regions": "report.region_page",
 }
 __all__ = sorted(_HOMES)
 

@@ -7,7 +7,9 @@ import polars as pl
 from numpy.random import Generator
 from scipy.special import log_ndtr
 
-from betahat.data.genotypes import Genotypes
+from betahat.analyses.gwas import linear_tests
+from betahat.data.cohort import Cohort
+from betahat.data.genotypes import SERIAL, Genotypes
 from betahat.data.study import STUDY_SCHEMA, Study
 from betahat.data.variants import Floats, Indices
 
@@ -60,11 +62,15 @@ def with_z(study: Study, z: Floats) -> Study:
     return replace(study, table=table.select(STUDY_SCHEMA.names()))
 
 
+def z_scores(genotypes: Genotypes, trait: Floats) -> Floats:
+    """Of single-SNP regressions; 0 for a constant variant."""
+    tests = linear_tests(Cohort.of(genotypes, trait), SERIAL)
+    return np.nan_to_num(tests.beta / tests.se)
+
+
 def run_study(name: str, genotypes: Genotypes, trait: Floats) -> Study:
-    """Single-SNP regressions of the trait."""
-    people = len(trait)
-    r = genotypes.dot(genotypes.standardised, ((trait - trait.mean()) / trait.std())[:, None])[:, 0] / people
-    return study_of(name, genotypes, r * np.sqrt((people - 2) / (1 - r**2)), people, trait.std())
+    """The GWAS of a trait in these people."""
+    return study_of(name, genotypes, z_scores(genotypes, trait), len(trait), trait.std())
 
 
 def inflate(study: Study, null_z: Floats, inflation: float) -> Study:

@@ -1,0 +1,31 @@
+"""The autoregressive latent normals behind simulated genotypes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betahat.kernels.jit import kernel
+
+
+@kernel
+def threshold_chain(
+    latent: NDArray[np.float32],
+    correlation: np.float32,
+    steps: NDArray[np.float32],
+    picks: NDArray[np.uint16],
+    thresholds: NDArray[np.float32],
+    out: NDArray[np.uint8],
+) -> None:
+    """At each variant j, set latent to correlation × latent + steps[picks[j]], and out[j] to its 2-bit calls.
+
+    A person has one copy above thresholds[j, 0] and two above thresholds[j, 1].
+    """
+    for j in range(len(out)):
+        one, two, picked, row = thresholds[j, 0], thresholds[j, 1], picks[j], out[j]
+        for person in range(len(latent)):
+            latent[person] = correlation * latent[person] + steps[picked[person]]
+        for byte in range(len(row)):
+            codes = 0
+            for place in range(4):
+                value = latent[4 * byte + place]
+                codes |= (3 - (value > one) - 2 * (value > two)) << (2 * place)
+            row[byte] = codes
