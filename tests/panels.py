@@ -21,6 +21,4 @@ def linked_copies(people, sizes, seed=0, switch=0.1):
 def panel(copies, **columns):
     """Genotypes with a variant every kilobase, and any columns replaced."""
     variants = numbered_variants(copies.shape[1]).with_columns(pl.col("pos") * 1000)
-    return Genotypes.from_array(
-        copies, variants.with_columns(**{k: pl.Series(v) for k, v in columns.items()})
-    )
+    return Genotypes.from_array(copies, variants.with_columns(**{k: pl.Series(v) for k, v in columns.items()}))

@@ -12,7 +12,7 @@ import click
 from betahat import __version__
 from betahat.errors import InputError
 
-COMMANDS = ()
+COMMANDS = ("ld", "ldsc", "cojo", "region")
 """Each is the function of that name in the module of that name."""
 
 

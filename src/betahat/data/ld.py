@@ -10,14 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.data.variants import Dropped, Floats, Indices, Variants, dropped
-from betahat.errors import InputError
 
 UNIT = 32000
 """The stored integer that stands for a correlation of 1."""
 
 MAX_BLOCK = 1024
 """The most variants in a block, unless more are asked for."""
-BLOCK_LIMIT = 16384
 
 _MAPPED_TOGETHER = 2**21
 """Reading one byte can map this many, so a block is released together with the bytes just before it."""
@@ -25,12 +23,6 @@ _MAPPED_TOGETHER = 2**21
 Block: TypeAlias = NDArray[np.int16]
 BlockStore: TypeAlias = Callable[[Iterable[Block]], Sequence[Block]]
 """Keeps blocks as they are made: `list` keeps them in memory, and an LD folder on disk."""
-
-
-def check_max_block(max_block: int) -> None:
-    """Refuse a block size past the limit."""
-    if not 1 <= max_block <= BLOCK_LIMIT:
-        raise InputError(f"max_block: found {max_block}, expected from 1 to {BLOCK_LIMIT} variants")
 
 
 def quantise(correlation: NDArray[Any]) -> Block:
@@ -46,7 +38,11 @@ class LD:
     """
 
     variants: Variants
-    """In genome order, with the effect allele's `frequency` as one more column."""
+    """In genome order, with the effect allele's `frequency` as one more column.
+
+    A reference built or imported here also has `cm`, each variant's `ld_score` from before shrinkage,
+    and `lost_ld`: the r² above noise that was lost by the cut before the variant's block.
+    """
     blocks: Sequence[Block]
     """Square, contiguous, and over consecutive variants. They may be mapped from disk."""
     people: int

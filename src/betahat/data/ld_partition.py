@@ -16,7 +16,9 @@ NOISE = 20.0
 FULL_BLOCK_COST = 10.0
 """The penalty on a block of the greatest size, in units of lost r². It falls with the square of the size."""
 
-_WINDOW = 512
+WINDOW = 512
+"""Pairs further apart than this many variants play no part in choosing cuts."""
+
 _PIECE = 8192
 _PLACES = 128
 """Cuts are chosen from the weakest place in each of this many stretches of a full block."""
@@ -27,35 +29,36 @@ def chromosome_bounds(variants: Variants) -> Indices:
     return np.cumsum([0, *variants["chrom"].rle().struct.field("len")])
 
 
+def chromosome_sizes(variants: Variants) -> dict[str, int]:
+    """The number of variants on each chromosome."""
+    return dict(variants.group_by("chrom", maintain_order=True).len().rows())
+
+
 def partition(genotypes: Genotypes, max_block: int, workers: Workers = SERIAL) -> Indices:
     """Bounds of blocks of at most `max_block` variants, in the given order and within chromosomes."""
-    return cut(
-        lost_ld(genotypes, min(max_block, _WINDOW), workers), chromosome_bounds(genotypes.variants), max_block
-    )
+    return cut(lost_ld(genotypes, min(max_block, WINDOW), workers), chromosome_bounds(genotypes.variants), max_block)
 
 
-def partition_at(
-    genotypes: Genotypes, blocks: pl.DataFrame, max_block: int, workers: Workers = SERIAL
-) -> Indices:
+def cut_at(lost: Floats, variants: Variants, blocks: pl.DataFrame, max_block: int) -> Indices:
     """Bounds at the edges of given blocks (chrom, start, end), for variants in genome order.
 
     Variants between given blocks make a block of their own. Only blocks that are too large are cut further.
     """
-    variants, borders = genotypes.variants, chromosome_bounds(genotypes.variants)
+    borders = chromosome_bounds(variants)
     if not blocks["chrom"].is_in(variants["chrom"].unique().implode()).any():
-        raise InputError(
-            f"{genotypes.name}: none of its chromosomes is in the block file; is it the right one?"
-        )
+        raise InputError("the block file has none of the variants' chromosomes; is it the right one?")
     edges = [borders]
     for first, end in pairwise(borders):
         here = blocks.filter(pl.col("chrom") == variants["chrom"][int(first)])
-        edges.append(
-            first + np.searchsorted(variants["pos"][first:end], [*here["start"], *(here["end"] + 1)])
-        )
+        edges.append(first + np.searchsorted(variants["pos"][first:end], [*here["start"], *(here["end"] + 1)]))
     bounds = np.unique(np.concatenate(edges))
     large = [np.array(pair) for pair in pairwise(bounds) if pair[1] - pair[0] > max_block]
-    lost = lost_ld(genotypes, min(max_block, _WINDOW), workers) if large else np.empty(0)
     return np.unique(np.concatenate([bounds, *(cut(lost, pair, max_block) for pair in large)]))
+
+
+def lost_before(lost: Floats, bounds: Indices) -> Floats:
+    """For each variant, the LD that was lost by the cut before its block."""
+    return np.repeat(lost[bounds[:-1]].clip(0).round(3), np.diff(bounds))
 
 
 def lost_ld(genotypes: Genotypes, window: int, workers: Workers = SERIAL) -> Floats:
@@ -105,7 +108,5 @@ def cut(lost: Floats, borders: Indices, max_block: int) -> Indices:
         weakest = first + 1 + stride * np.arange(len(stretches)) + stretches.argmin(axis=1)
         places = np.concatenate([[first], weakest, [end]])
         costs = np.concatenate([[0], lost[weakest] + FULL_BLOCK_COST / 64, [0]])
-        bounds.append(
-            places[cuts.cheapest_cuts(places, costs, max_block, FULL_BLOCK_COST / max_block**2)][1:]
-        )
+        bounds.append(places[cuts.cheapest_cuts(places, costs, max_block, FULL_BLOCK_COST / max_block**2)][1:])
     return np.concatenate(bounds)

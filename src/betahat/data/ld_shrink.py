@@ -18,6 +18,12 @@ _MARGIN = 2
 """The least eigenvalue that a stored block must exceed, in stored units, to cover the test's rounding."""
 
 
+def ld_scores(correlation: NDArray[Any], people: float) -> Floats:
+    """Each variant's Σ r², less the (1 − r²)/(m − 2) that sampling m people adds to each term."""
+    squares = np.einsum("jk,jk->j", correlation, correlation).astype(float)
+    return squares - (len(correlation) - squares) / (people - 2)
+
+
 def shrunk(correlation: NDArray[Any], variance: Floats, cm: Floats, people: float) -> NDArray[Any]:
     """Wen and Stephens's (2010) estimate, in place. `variance` is that of each variant's 0/1 haplotypes.
 
@@ -46,3 +52,18 @@ def stored(correlation: NDArray[Any]) -> tuple[Block, float]:
         if is_definite(trial):
             break
     return block, ridge
+
+
+def repaired(correlation: NDArray[Any]) -> tuple[Block, float]:
+    """A block for correlations that may be far from definite, and the most that any of them changed.
+
+    A ridge large enough would weaken every correlation, so negative eigenvalues are set to 0 first.
+    """
+    nearest = correlation
+    if not is_definite((correlation + _RIDGES[1] * np.eye(len(correlation))).astype(np.float32)):
+        values, vectors = np.linalg.eigh(correlation)
+        factor = vectors * np.sqrt(values.clip(_RIDGES[1]))
+        factor /= np.linalg.norm(factor, axis=1, keepdims=True)
+        nearest = factor @ factor.T
+    block = stored(nearest)[0]
+    return block, float(np.abs(block / UNIT - correlation).max())

@@ -28,9 +28,7 @@ def _product(homozygous: int, sign: int, other_homozygous: int, other_sign: int)
 
 
 @kernel
-def to_planes(
-    values: NDArray[np.float32], lanes: NDArray[np.uint32], first: int, planes: NDArray[np.uint32]
-) -> None:
+def to_planes(values: NDArray[np.float32], lanes: NDArray[np.uint32], first: int, planes: NDArray[np.uint32]) -> None:
     """Round rows of copies − 1 into planes[0] (not 0) and planes[1] (positive), from variant `first` on."""
     for j in range(len(values)):
         row = values[j]
@@ -45,9 +43,7 @@ def to_planes(
 
 
 @kernel
-def crossing_ld(
-    planes: NDArray[np.uint32], people: int, starts: int, window: int, noise: float
-) -> NDArray[np.float64]:
+def crossing_ld(planes: NDArray[np.uint32], people: int, starts: int, window: int, noise: float) -> NDArray[np.float64]:
     """For each variant, Σ max(r² − noise, 0) with later variants less that with earlier ones.
 
     Pairs begin among the first `starts` variants and are at most `window` apart. The running sum of the

@@ -1,0 +1,55 @@
+"""Single-SNP results beside their LD: what the closed-form analyses start from."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from betahat.analyses.gwas import gwas
+from betahat.analyses.ld import build_ld
+from betahat.data.align import align
+from betahat.data.cohort import Cohort
+from betahat.data.ld import LD
+from betahat.data.study import Study
+from betahat.data.variants import Floats
+from betahat.errors import InputError
+from betahat.parallel import Workers
+
+UNKNOWN_SIZE = 1e9
+"""Stands for the size of a study that gives none. Only ratios of sizes, and corrections for small ones, use it."""
+
+
+class Scaled(NamedTuple):
+    """A study on the scale where z ~ N(Rb, R) and b = β/ŝ (Zhu and Stephens 2017). Absent variants are NaN."""
+
+    z: Floats
+    """√freedom × the correlation of genotype and trait."""
+    s: Floats
+    """ŝ. If the study has no standard errors, it makes β a standardised effect."""
+    freedom: Floats
+    """The sample size less one."""
+
+
+def with_ld(evidence: Study | Cohort, ld: LD | None, workers: Workers) -> tuple[Study, LD]:
+    """A study with one row per variant of its LD. A cohort is tested, and by default gives the LD itself."""
+    if isinstance(evidence, Cohort):
+        cohort, evidence = evidence, gwas(evidence, test="linear", workers=workers)
+        ld = ld or build_ld(cohort.genotypes, shrink=0, basis=cohort.basis, workers=workers)
+    ld = evidence.ld or ld
+    if ld is None:
+        raise InputError(f"{evidence.source or evidence.name}: summary statistics need LD; give it with --ld")
+    return align(evidence, ld.variants), ld
+
+
+def scaled(study: Study) -> Scaled:
+    """The statistics of a study that has directions of effect."""
+    if not study.signed:
+        raise InputError(
+            f"{study.source or study.name}: has no directions of effect, which this analysis needs; "
+            "give a file with alleles and effects or z-scores"
+        )
+    sizes = pl.col("n").fill_null(pl.col("n").median())
+    z, se, n = (column.to_numpy() for column in study.table.select("z", "se", sizes))
+    freedom = np.nan_to_num(n, nan=UNKNOWN_SIZE).clip(3) - 1
+    growth = np.sqrt((freedom - 1 + z * z) / freedom)
+    return Scaled(z / growth, (n - 1) ** -0.5 if np.isnan(se).all() else se * growth, freedom)

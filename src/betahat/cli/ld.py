@@ -1,0 +1,86 @@
+"""betahat ld"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from betahat.cli import options
+from betahat.cli.progress import printable, working
+
+
+@click.command()
+@options.genotypes()
+@click.option("--import", "source", type=options.FILE, metavar="DIR", help="A PRS-CS or magenpy reference.")
+@click.option("--people", type=int, metavar="N", help="The size of an imported panel; PRS-CS needs it.")
+@click.option(
+    "--map",
+    "maps",
+    type=options.FILE,
+    multiple=True,
+    metavar="PATH",
+    help="A genetic map, or a folder of them; repeatable.  [default: the cM column, else 1 cM/Mb]",
+)
+@click.option(
+    "--blocks", type=options.FILE, metavar="FILE", help="Blocks such as LDetect's.  [default: cut where LD is weakest]"
+)
+@click.option("--max-block", type=int, metavar="N", help="The most variants in a block.  [default: 1024]")
+@click.option(
+    "--shrink",
+    type=float,
+    metavar="X",
+    help="Shrink as for a panel X times smaller; 0 keeps the sample's correlations.  [default: 1]",
+)
+@options.running
+@options.out_folder
+def ld(
+    genotypes: options.GenotypeFiles | None,
+    source: Path | None,
+    people: int | None,
+    maps: tuple[Path, ...],
+    blocks: Path | None,
+    max_block: int | None,
+    shrink: float | None,
+    threads: int | None,
+    quiet: bool,
+    out: Path,
+    overwrite: bool,
+) -> None:
+    """Build or import a reusable LD reference.
+
+    \b
+    Examples:
+      betahat ld --genotypes '1kg/chr{1..22}' --keep europeans.txt --map maps/ --out ld_eur
+      betahat ld --import ldblk_1kg_eur --people 503 --out ld_eur
+    """
+    if (genotypes is None) == (source is None):
+        raise click.UsageError("give one of --genotypes and --import")
+    if source and blocks:
+        raise click.UsageError("--blocks needs --genotypes")
+    if genotypes and people is not None:
+        raise click.UsageError("--people needs --import; choose among genotyped people with --keep")
+
+    from betahat.analyses.ld import build_ld
+    from betahat.cli import inputs
+    from betahat.formats.ld_folder import block_store, write_description
+    from betahat.formats.ld_import import import_ld
+    from betahat.formats.lists import read_regions
+    from betahat.formats.maps import read_map
+    from betahat.formats.output import output_folder
+
+    with output_folder(out, overwrite) as folder, working(threads, quiet) as workers:
+        given = {"max_block": max_block, "shrink": shrink, "cm": read_map(*maps) if maps else None}
+        settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        settings |= {"store": block_store(folder), "workers": workers}
+        if genotypes:
+            made = build_ld(inputs.genotypes(genotypes), blocks=read_regions(blocks) if blocks else None, **settings)
+        elif source:
+            made = import_ld(source, people=people, **settings)
+        write_description(made, folder)
+    megabytes = sum(block.nbytes for block in made.blocks) / 1e6
+    click.echo(
+        printable(
+            f"{out}: {len(made.variants):,} variants in {len(made.blocks):,} blocks ({megabytes:,.1f} MB), "
+            f"from {made.people:,} people; map positions from {made.settings['map']}"
+        )
+    )

@@ -1,0 +1,97 @@
+"""Genes, or any named regions, and the variants that lie in them."""
+
+from collections import Counter
+from itertools import pairwise
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from betahat.data.ld_partition import chromosome_bounds
+from betahat.data.variants import Indices, Variants
+from betahat.errors import InputError
+
+Genes: TypeAlias = pl.DataFrame
+"""One row per gene: gene, chrom, start and end (1-based, inclusive), and any other names that it has."""
+
+_LENGTHS = {
+    "9": (141_213_431, 138_394_717),
+    "10": (135_534_747, 133_797_422),
+    "13": (115_169_878, 114_364_328),
+    "17": (81_195_210, 83_257_441),
+    "18": (78_077_248, 80_373_285),
+    "20": (63_025_520, 64_444_167),
+    "21": (48_129_895, 46_709_983),
+    "22": (51_304_566, 50_818_468),
+}
+"""Human chromosomes whose lengths differ clearly between the builds."""
+_BUILDS = ("GRCh37", "GRCh38")
+_TELOMERE = 300_000
+_ENOUGH_ROWS = 200
+
+
+def variant_ranges(genes: Genes, variants: Variants, flank: int = 0, source: str = "genes") -> Indices:
+    """(genes, 2): the first row of `variants` within `flank` bases of each gene, and the row after the last.
+
+    The variants are in genome order. Genes that plainly do not belong with them are refused, naming `source`.
+    """
+    check_genes(genes, variants, source)
+    ranges = np.zeros((len(genes), 2), np.int64)
+    reach = genes.select(pl.col("start") - flank, pl.col("end") + flank + 1).to_numpy()
+    for first, end in pairwise(chromosome_bounds(variants)):
+        here = (genes["chrom"] == variants["chrom"][int(first)]).to_numpy()
+        ranges[here] = first + np.searchsorted(variants["pos"][first:end].to_numpy(), reach[here])
+    if not np.diff(ranges).any():
+        raise InputError(f"{source}: none of its {len(genes):,} regions holds a variant; check the genome build")
+    return ranges
+
+
+def check_genes(genes: Genes, variants: Variants, source: str = "genes") -> None:
+    """Refuse genes of other chromosomes, or of another human build where the chromosomes' ends show it."""
+    if not genes["chrom"].is_in(variants["chrom"].unique().implode()).any():
+        raise InputError(
+            f"{source}: it has none of the variants' chromosomes (it has {genes['chrom'][0]!r}; "
+            f"they have {variants['chrom'][0]!r}); is it the right file?"
+        )
+    theirs, ours = _build(genes, "end"), _build(variants, "pos")
+    if theirs and ours and theirs != ours:
+        raise InputError(f"{source}: the genes are on {theirs} and the variants on {ours}; give genes on {ours}")
+
+
+def _build(table: pl.DataFrame, position: str) -> str | None:
+    """The build at whose telomeres the well-covered chromosomes mostly stop."""
+    reaches = table.group_by("chrom").agg(pl.len(), pl.col(position).max()).drop_nulls()
+    covered = [(chrom, last) for chrom, rows, last in reaches.rows() if chrom in _LENGTHS and rows >= _ENOUGH_ROWS]
+    votes = Counter(
+        build
+        for chrom, last in covered
+        for build, length in zip(_BUILDS, _LENGTHS[chrom], strict=True)
+        if 0 <= length - last < _TELOMERE
+    )
+    return next((build for build, count in votes.items() if 2 * count > len(covered)), None)
+
+
+def name_genes(loci: pl.DataFrame, genes: Genes, reach: int = 500_000) -> pl.DataFrame:
+    """`loci` (chrom, start, end) with three more columns. Call `check_genes` first.
+
+    `genes` joins with commas the genes that overlap a locus. `nearest_gene` is the closest within `reach`
+    bases, of those that overlap the most central, and `gene_distance` is the gap to it.
+    """
+    by_chrom = genes.sort("start").partition_by("chrom", as_dict=True)
+
+    def near(chrom: str | None, start: int | None, end: int | None) -> tuple[str | None, str | None, int | None]:
+        if (chrom,) not in by_chrom or start is None or end is None:
+            return None, None, None
+        here = by_chrom[chrom,]
+        starts, ends = here["start"].to_numpy(), here["end"].to_numpy()
+        gap, middle = np.maximum(starts - end, start - ends).clip(0), (start + end) / 2
+        closest = np.flatnonzero(gap == gap.min())
+        nearest = int(closest[np.maximum(starts[closest] - middle, middle - ends[closest]).argmin()])
+        if gap[nearest] > reach:
+            return None, None, None
+        inside = ",".join(here["gene"].filter(gap == 0).unique(maintain_order=True))
+        return inside or None, here["gene"][nearest], int(gap[nearest])
+
+    schema = {"genes": pl.String, "nearest_gene": pl.String, "gene_distance": pl.Int64}
+    rows = [near(*row) for row in loci.select("chrom", "start", "end").iter_rows()]
+    return loci.hstack(pl.DataFrame(rows, schema=schema, orient="row"))
