@@ -107,9 +107,7 @@ def test_damage_is_refused_by_name(tmp_path, suffix, damage, message):
 def test_tables_saved_on_windows_with_spaces(tmp_path):
     clean = read_genotypes(fileset(tmp_path / "a"))
     for path in (tmp_path / "a.bim", tmp_path / "a.fam"):
-        path.write_bytes(
-            b"\xef\xbb\xbf" + path.read_bytes().replace(b"\t", b"  ").replace(b"\n", b"\r\n\r\n")
-        )
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\t", b"  ").replace(b"\n", b"\r\n\r\n"))
     saved = read_genotypes(tmp_path / "a")
     assert saved.variants.equals(clean.variants)
     assert saved.people.equals(clean.people)

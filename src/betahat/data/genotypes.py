@@ -22,6 +22,7 @@ from betahat.data.variants import (
 )
 from betahat.errors import InputError
 from betahat.kernels import packed
+from betahat.kernels.packing import quantise
 from betahat.parallel import Workers
 
 Result = TypeVar("Result")
@@ -66,28 +67,20 @@ class Store:
     @classmethod
     def pack(cls, copies: NDArray[Any]) -> "Store":
         """Pack (variants, people) allele counts in [0, 2]. NaN or a negative number is a missing call."""
-        missing = ~(copies >= 0)
-        known = np.where(missing, 0, copies)
-        if known.max(initial=0) > 2:
-            raise InputError(
-                f"genotypes: found the value {known.max():g}, expected allele counts from 0 to 2"
-            )
+        copies = np.asarray(copies, np.float32, order="C")
         count, people = copies.shape
-        codes = np.zeros((count, _whole_chunks(people)), np.uint8)
-        calls = known.astype(np.uint8)
-        if (calls != known).any():
-            codes[:, lane_of(np.arange(people))] = np.where(missing, 255, np.rint(known * 127))
-            return cls(codes, people, dosage=True)
-        codes[:, :people] = np.where(missing, np.uint8(_MISSING), 3 - calls - (calls >> 1))
-        words = codes.view("<u4")
-        return cls((words | words >> 6 | words >> 12 | words >> 18).astype(np.uint8), people)
+        doses, calls = (np.zeros((count, _whole_chunks(people) // each), np.uint8) for each in (1, 4))
+        fractional, excess = quantise(copies, doses, calls)
+        if excess:
+            raise InputError(f"genotypes: found the value {np.nanmax(copies):g}, expected allele counts from 0 to 2")
+        if not fractional:
+            return cls(calls, people)
+        return cls(doses.reshape(count, -1, 16, 16).swapaxes(2, 3).reshape(count, -1), people, dosage=True)
 
     def addresses(self) -> Indices:
         """Where each row starts in memory."""
         body, tail = self.data[: len(self.data) - len(self._tail)], self._tail
-        return np.concatenate(
-            [part.ctypes.data + part.strides[0] * np.arange(len(part)) for part in (body, tail)]
-        )
+        return np.concatenate([part.ctypes.data + part.strides[0] * np.arange(len(part)) for part in (body, tail)])
 
     def release(self, start: int, stop: int) -> None:
         """Give back the pages of these rows, if they are mapped read-only. They return when next read."""
@@ -203,9 +196,7 @@ class Genotypes:
     @cached_property
     def _located(self) -> tuple[Indices, NDArray[np.bool_]]:
         address = np.concatenate([store.addresses() for store in self.stores])
-        dosage = np.repeat(
-            [store.dosage for store in self.stores], [len(store.data) for store in self.stores]
-        )
+        dosage = np.repeat([store.dosage for store in self.stores], [len(store.data) for store in self.stores])
         return address[self.rows], dosage[self.rows]
 
     def kernel_rows(self, tables: NDArray[np.float32], span: slice = slice(None)) -> packed.Rows:
@@ -213,9 +204,7 @@ class Genotypes:
         address, dosage = self._located
         return packed.Rows(address[span], dosage[span], tables[span])
 
-    def tables(
-        self, missing: ArrayLike, centre: ArrayLike = 0.0, scale: ArrayLike = 1.0
-    ) -> NDArray[np.float32]:
+    def tables(self, missing: ArrayLike, centre: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> NDArray[np.float32]:
         """The (variants, 4) tables that read (copies − centre) × scale, given a missing call's copies."""
         tables = np.empty((len(self.rows), 4), np.float32)
         for code, copies in enumerate(_COPIES):
@@ -280,14 +269,10 @@ class Genotypes:
 
         def part(span: slice) -> Floats:
             out = np.zeros((weights.shape[1], len(self.mask)))
-            packed.combine(
-                self.kernel_rows(tables, span), np.array(weights[span].T, np.float64, order="C"), out
-            )
+            packed.combine(self.kernel_rows(tables, span), np.array(weights[span].T, np.float64, order="C"), out)
             return out
 
-        return sum(workers.map(part, self._spans()), np.zeros((weights.shape[1], len(self.mask)))).T[
-            self.lanes
-        ]
+        return sum(workers.map(part, self._spans()), np.zeros((weights.shape[1], len(self.mask)))).T[self.lanes]
 
     def unpack(self, tables: NDArray[np.float32], span: slice) -> NDArray[np.float32]:
         """A span of variants as rows in lane order, with zeros for people left out, as for a Gram matrix."""

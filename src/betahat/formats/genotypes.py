@@ -10,27 +10,43 @@ import numpy as np
 import polars as pl
 
 from betahat.data.genotypes import Genotypes, Store
-from betahat.data.variants import Indices, People, dropped
+from betahat.data.variants import Indices, People, Variants, dropped
 from betahat.errors import InputError
+from betahat.formats.bgen import read_bgen
+from betahat.formats.pgen import read_pgen
 from betahat.formats.plink import read_bed
-from betahat.formats.records import pack_to_disk, rows_at_once
+from betahat.formats.records import Wanted, pack_to_disk, rows_at_once
+from betahat.formats.vcf import read_vcf
 
-_READERS = {".bed": read_bed}
+_READERS = {
+    ".bed": read_bed,
+    ".pgen": read_pgen,
+    ".bgen": read_bgen,
+    **dict.fromkeys((".bcf", ".vcf.gz", ".vcf.bgz", ".vcf"), read_vcf),
+}
 """By suffix, in the order of preference when a prefix has several."""
 _COMPANIONS = {".bim": ".bed", ".fam": ".bed", ".pvar": ".pgen", ".psam": ".pgen", ".sample": ".bgen"}
 _MOST_FILES = 10_000
 
 
-def read_genotypes(path: str | Path) -> Genotypes:
-    """Read a genotype file, a PLINK prefix, or a pattern such as chr{1..22} or chr*.bed.
+def read_genotypes(path: str | Path, *, only: Variants | None = None) -> Genotypes:
+    """Read a bed, pgen, bgen, VCF or BCF file, its prefix, or a pattern such as chr{1..22} or chr*.pgen.
 
-    Several files are joined in natural order, on the people whom they all have.
+    Several files are joined in natural order, on the people whom they all have. Given `only`, variants that
+    share no id or position with it may be skipped, which saves decoding them.
     """
-    parts = [_READERS[_suffix(str(file))](file) for file in find_files(str(path))]
-    return parts[0] if len(parts) == 1 else _join(parts, str(path))
+    wanted = Wanted(only)
+    parts = [_READERS[_suffix(str(file))](file, wanted) for file in _find_files(str(path))]
+    genotypes = parts[0] if len(parts) == 1 else _join(parts, str(path))
+    if not genotypes.shape[1]:
+        cause = "no variants" if only is None else "none of the variants wanted; check the genome build"
+        raise InputError(f"{path}: holds {cause}")
+    if (genotypes.variants["chrom"] == "X").any():
+        return replace(genotypes, notes=("Chromosome X is counted as 0 or 2 copies in males.",))
+    return genotypes
 
 
-def find_files(pattern: str) -> list[Path]:
+def _find_files(pattern: str) -> list[Path]:
     """The genotype files that a name stands for, one for each fileset."""
     files = [file for name in _expand(pattern) for file in _matches(name)]
     return list(dict.fromkeys(files))
@@ -105,7 +121,6 @@ def _join(parts: Sequence[Genotypes], name: str) -> Genotypes:
     return replace(
         joined,
         dropped=pl.concat([*(part.dropped for part in parts), lost]),
-        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
     ).take_people(everywhere, reason)
 
 

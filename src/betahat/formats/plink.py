@@ -8,16 +8,14 @@ import polars as pl
 from betahat.data.genotypes import Genotypes, Store
 from betahat.data.variants import People, Variants
 from betahat.errors import InputError
-from betahat.formats.records import companion, read_fields, tidy_people, tidy_variants
+from betahat.formats.records import Wanted, companion, read_fields, tidy_people, tidy_variants
 
 _MAGIC = b"\x6c\x1b\x01"
 
 
 def read_bim(path: Path) -> Variants:
     """The variants of a bim file. The effect allele is allele 1."""
-    return tidy_variants(
-        read_fields(path, ("chrom", "id", "cm", "pos", "effect_allele", "other_allele")), path
-    )
+    return tidy_variants(read_fields(path, ("chrom", "id", "cm", "pos", "effect_allele", "other_allele")), path)
 
 
 def read_fam(path: Path) -> People:
@@ -26,14 +24,12 @@ def read_fam(path: Path) -> People:
     return tidy_people(fields, path)
 
 
-def read_bed(path: Path) -> Genotypes:
-    """Map a bed file. Nothing is read from it until it is used."""
+def read_bed(path: Path, wanted: Wanted) -> Genotypes:
+    """Map a bed file. Nothing is read from it until it is used, so variants not `wanted` cost nothing."""
     with path.open("rb") as file:
         magic = file.read(len(_MAGIC))
     if magic == b"\x6c\x1b\x00":
-        raise InputError(
-            f"{path}: this bed file is stored person by person; rewrite it with plink --make-bed"
-        )
+        raise InputError(f"{path}: this bed file is stored person by person; rewrite it with plink --make-bed")
     if magic != _MAGIC:
         raise InputError(f"{path}: not a PLINK bed file, as it does not start with the bytes 6c 1b 01")
     variants, people = read_bim(companion(path, ".bim")), read_fam(companion(path, ".fam"))

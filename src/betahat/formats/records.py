@@ -1,18 +1,64 @@
 """What every genotype format shares: its tables of variants and people, and packing decoded rows to disk."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from betahat.data.genotypes import Store
-from betahat.data.variants import People, Variants
+from betahat.data.genotypes import Genotypes, Store
+from betahat.data.variants import VARIANT_SCHEMA, People, Variants, chromosomes
 from betahat.errors import InputError
-from betahat.formats.tables import chromosomes, open_table
+from betahat.formats.tables import open_table
+
+QUALITY_KEYS = ("R2", "DR2", "INFO")
+"""Where Minimac, Beagle and IMPUTE put imputation quality in a variant's INFO field."""
+
+Record: TypeAlias = tuple[tuple[Any, ...], NDArray[np.float32]]
+"""A variant's id, chrom, pos, effect allele, other allele and imputation quality, and its allele counts."""
+
+
+@dataclass(frozen=True, eq=False)
+class Wanted:
+    """The variants worth decoding: those that share an id or a position with a table, or all without one."""
+
+    table: Variants | None = None
+
+    @cached_property
+    def _keys(self) -> set[str | int] | None:
+        return None if self.table is None else {*self.table["id"].drop_nulls(), *self.table["pos"]}
+
+    def has(self, name: str | None, pos: int) -> bool:
+        """Whether one variant is wanted."""
+        return self._keys is None or pos in self._keys or (name or "") in self._keys
+
+    def among(self, variants: Variants) -> pl.Series:
+        """Which of these are wanted."""
+        if self.table is None:
+            return pl.repeat(True, len(variants), eager=True)
+        by_id, by_pos = (variants[key].is_in(self.table[key].implode()) for key in ("id", "pos"))
+        return (by_id | by_pos).fill_null(False)
+
+
+@contextmanager
+def naming(path: Path, *failures: type[Exception]) -> Iterator[None]:
+    """Turn the ways in which a library fails on a damaged file into an error that names it."""
+    try:
+        yield
+    except failures as error:
+        if isinstance(error, InputError | MemoryError) or getattr(error, "errno", None):
+            raise
+        detail = error.args[0].decode() if error.args and isinstance(error.args[0], bytes) else str(error)
+        raise InputError(
+            f"{path}: truncated, corrupt, or not what its name says ({' '.join(detail.split())[:200]})"
+        ) from error
 
 
 def companion(path: Path, *suffixes: str) -> Path:
@@ -46,7 +92,7 @@ def tidy_variants(fields: pl.DataFrame, path: Path) -> Variants:
         .with_columns(pos=pos.cast(pl.Int64, strict=False))
         .with_columns(
             pl.when(~alleles.is_in(["0", "."])).then(alleles.str.to_uppercase()).name.keep(),
-            id=pl.when(pl.col("id").is_in([".", ""])).then(place).otherwise("id"),
+            id=pl.when(pl.col("id").fill_null(".").is_in([".", ""])).then(place).otherwise("id"),
             chrom=chromosomes(fields["chrom"]),
             cm=cm,
         )
@@ -70,9 +116,7 @@ def tidy_people(fields: pl.DataFrame, path: Path) -> People:
         raise InputError(f"{path}: names no people, so it holds no genotypes")
     repeated = people.filter(pl.struct("FID", "IID").is_duplicated())
     if len(repeated):
-        raise InputError(
-            f"{path}: {repeated['IID'][0]} is listed more than once; give each person their own id"
-        )
+        raise InputError(f"{path}: {repeated['IID'][0]} is listed more than once; give each person their own id")
     return people
 
 
@@ -99,3 +143,24 @@ def pack_to_disk(chunks: Iterable[NDArray[Any]]) -> list[Store]:
         Store(part.reshape(rows, width), store.people, dosage)
         for part, (rows, width, dosage) in zip(parts, runs, strict=True)
     ]
+
+
+def gather(decoded: Iterable[Record], people: People, path: Path) -> Genotypes:
+    """Genotypes from a format that gives one variant at a time."""
+    schema = {**VARIANT_SCHEMA, "info": pl.Float64()}
+    described, remaining = [pl.DataFrame(schema=schema)], iter(decoded)
+
+    def chunks() -> Iterator[NDArray[np.float32]]:
+        while batch := list(islice(remaining, min(rows_at_once(len(people)), 10_000))):
+            described.append(pl.DataFrame([fields for fields, _ in batch], schema, orient="row", strict=False))
+            yield np.minimum([copies for _, copies in batch], 2)
+
+    stores = pack_to_disk(chunks())
+    return assemble(stores, tidy_variants(pl.concat(described, rechunk=True), path), people, path)
+
+
+def assemble(stores: Sequence[Store], variants: Variants, people: People, path: Path) -> Genotypes:
+    """Decoded genotypes, of which there may be none. `info` is kept only if the file gave any."""
+    if "info" in variants and variants["info"].is_null().all():
+        variants = variants.drop("info")
+    return Genotypes(variants, people, tuple(stores), np.arange(len(variants)), np.arange(len(people)), str(path))

@@ -1,0 +1,30 @@
+"""Turning allele counts into the bytes that `packed` reads."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betahat.kernels.jit import kernel
+
+
+@kernel
+def quantise(copies: NDArray[np.float32], doses: NDArray[np.uint8], calls: NDArray[np.uint8]) -> tuple[bool, bool]:
+    """Fill `doses` with 127 × copies (255 if missing) and `calls` with 2-bit codes, in people's order.
+
+    Returns whether any dose is not a whole call, in which case `calls` is no use, and whether any is above 2.
+    """
+    fractional = excess = False
+    codes = np.zeros(doses.shape[1], np.uint8)
+    words = codes.view(np.uint32)
+    for j in range(len(copies)):
+        row, dose_row, call_row = copies[j], doses[j], calls[j]
+        for i in range(len(row)):
+            known = row[i] >= 0
+            excess |= row[i] > 2
+            scaled = (row[i] if known else np.float32(0)) * np.float32(127) + np.float32(0.5)
+            dose = np.int32(scaled)
+            fractional |= (dose != 0) & (dose != 127) & (dose != 254)
+            dose_row[i] = dose if known else 255
+            codes[i] = (3 if dose == 0 else 2 if dose == 127 else 0) if known else 1
+        for i in range(len(words)):
+            call_row[i] = words[i] | words[i] >> 6 | words[i] >> 12 | words[i] >> 18
+    return fractional, excess
