@@ -1,12 +1,18 @@
 """Single-SNP tests against statsmodels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from cohorts import betahat, plink2, table
 from scipy import integrate, optimize, special, stats
 
-from betahat import Cohort, InputError
+from betahat import Cohort, Genotypes, InputError
 from betahat.analyses.gwas import gwas, log_p_of_t
+from betahat.formats.plink import write_bed
+from betahat.formats.ssf import write_ssf
+from betahat.formats.sumstats import read_study
 from betahat.parallel import Workers
 
 
@@ -83,3 +89,32 @@ def test_threads_change_nothing():
 def test_a_quantitative_trait_has_no_logistic_test():
     with pytest.raises(InputError, match="more than two values"):
         gwas(Cohort.of(*simulate()), test="logistic")
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_the_command_agrees_with_plink2_and_reads_back(tmp_path, monkeypatch, binary):
+    monkeypatch.chdir(tmp_path)
+    x, y, z = simulate(covariates=2)
+    genotypes = Genotypes.from_array(x)
+    write_bed(genotypes, "cohort")
+    genotypes.people.with_columns(y=1 + (y > np.median(y)) if binary else y).write_csv("y.tsv", separator="\t")
+    genotypes.people.with_columns(a=z[:, 0], b=z[:, 1]).write_csv("z.tsv", separator="\t")
+    betahat(*["gwas", "--genotypes", "cohort", "--pheno", "y.tsv", "--covar", "z.tsv", "--out", "ours.tsv.gz"])
+    ours, again = table("ours.tsv.gz"), read_study("ours.tsv.gz")
+    np.testing.assert_allclose(again.table["z"], ours["beta"] / ours["standard_error"], rtol=0.01)
+    assert again.effective_n == binary
+    plink2(
+        *["--bfile", "cohort", "--pheno", "y.tsv", "--covar", "z.tsv", "--glm", "omit-ref", "hide-covar", "cols=+beta"]
+    )
+    theirs = table("plink2.y.glm." + ("logistic.hybrid" if binary else "linear"))
+    if binary:  # plink2 2.00a3.5 gets a logistic error wrong when the variant before had more calls.
+        ours, theirs = (frame[[0, 1, 3, 5, 7, 9, 11]] for frame in (ours, theirs))
+    digits = 3e-4 if binary else 1e-5  # Its logistic fit is in single precision.
+    for name, other in {"beta": "BETA", "standard_error": "SE", "p_value": "P"}.items():
+        np.testing.assert_allclose(ours[name], theirs[other], rtol=digits, atol=1e-8)
+
+
+def test_a_p_value_too_small_for_a_float_is_written(tmp_path):
+    study = gwas(Cohort.of(*simulate()))
+    write_ssf(replace(study, table=study.table.with_columns(log_p=np.log(2.5) - 400 * np.log(10))), tmp_path / "s")
+    assert (tmp_path / "s").read_text().splitlines()[1].split("\t")[7] == "2.5e-400"

@@ -53,9 +53,7 @@ def gwas(
     genotypes, tested = cohort.genotypes, np.isfinite(tests.log_p)
     if not tested.any():
         raise InputError(f"{genotypes.name}: no variant varies among the people with {cohort.trait}")
-    table = genotypes.variants.select(*VARIANT_SCHEMA).with_columns(
-        z=tests.beta / tests.se, **tests._asdict()
-    )
+    table = genotypes.variants.select(*VARIANT_SCHEMA).with_columns(z=tests.beta / tests.se, **tests._asdict())
     reason = "monomorphic, or explained by the covariates"
     untested = dropped("variant", table["id"].filter(~tested), genotypes.name, reason)
     method = "Logistic" if logistic else "Linear"

@@ -16,9 +16,7 @@ def correlation(score: Floats, trait: Floats) -> float:
 def share_below(values: Floats, among: Floats) -> Floats:
     """For each value, the share of `among` that lies below it, a tie counting half."""
     ordered = np.sort(among)
-    return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / (
-        2 * len(among)
-    )
+    return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / (2 * len(among))
 
 
 def auc(score: Floats, cases: Floats) -> float:

@@ -12,7 +12,18 @@ import click
 from betahat import __version__
 from betahat.errors import InputError
 
-COMMANDS = ("ld", "ldsc", "cojo", "region")
+COMMANDS = (
+    "check",
+    "ld",
+    "ldsc",
+    "cojo",
+    "region",
+    "meta",
+    "score",
+    "evaluate",
+    "qc",
+    "gwas",
+)
 """Each is the function of that name in the module of that name."""
 
 
@@ -33,9 +44,7 @@ class _Commands(click.Group):
             raise click.ClickException(cause) from error
 
 
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="betahat")
 def cli() -> None:
     """Risk loci, heritability and polygenic scores from a cohort, GWAS summary statistics, or both.

@@ -1,0 +1,36 @@
+"""Tables of people's scores."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from betahat.data.genotypes import Genotypes
+from betahat.data.variants import Floats, numbered_variants
+from betahat.errors import InputError
+from betahat.formats import tables
+
+_SCORE = ("score", "SCORE1_SUM", "SCORE1_AVG", "SCORESUM", "PRS", "PGS", "SUM")
+
+
+def read_scores(path: str | Path) -> tuple[Genotypes, dict[str, Floats]]:
+    """The people in a table that `score` or PLINK wrote, as genotypes at no variant, and each score by name."""
+    cells = tables.read_table(path, known=["FID", "IID", *_SCORE])
+    iid = tables.require_column(cells.columns, "IID", "id", source=path)
+    name = tables.find_column(cells.columns, "name")
+    rows = cells.select(
+        FID=pl.coalesce(tables.find_column(cells.columns, "FID") or iid, iid),
+        IID=iid,
+        score=tables.numbers(cells[tables.require_column(cells.columns, *_SCORE, source=path)], path),
+    )
+    several = name is not None and 2 * cells[name].n_unique() <= len(cells)  # Else it names people.
+    rows = rows.with_columns(name=cells[str(name)] if several else pl.lit("score")).drop_nulls()
+    repeated = rows.filter(pl.struct("FID", "IID", "name").is_duplicated())
+    if len(repeated):
+        raise InputError(f"{path}: {repeated['IID'][0]} has more than one row for a score; keep one")
+    rows = rows.filter(pl.len().over("FID", "IID") == pl.col("name").n_unique()).sort("FID", "IID")
+    if rows.is_empty():
+        raise InputError(f"{path}: no person has a value for every score")
+    people = rows.select("FID", "IID").unique(maintain_order=True)
+    holder = Genotypes(numbered_variants(0), people, (), np.arange(0), np.arange(len(people)), str(path))
+    return holder, {part["name"][0]: part["score"].to_numpy() for part in rows.partition_by("name")}
