@@ -50,6 +50,19 @@ _HOMES = {
     "QC": "analyses.qc",
     "Filters": "analyses.qc",
     "lift": "formats.liftover",
+    "check": "analyses.check",
+    "Check": "analyses.check",
+    "read_fit": "formats.fit_folder",
+    "fit_page": "report.fit_page",
+    "plot_heritability": "report.fit_plots",
+    "plot_locus": "report.fit_plots",
+    "plot_manhattan": "report.fit_plots",
+    "plot_qq": "report.fit_plots",
+    "plot_selection": "report.fit_plots",
+    "plot_studies": "report.fit_plots",
+    "plot_trace": "report.fit_plots",
+    "plot_frequencies": "report.check_page",
+    "plot_residuals": "report.check_page",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,3 +1,5 @@
+from betahat.analyses.check import Check as Check
+from betahat.analyses.check import check as check
 from betahat.analyses.cojo import cojo as cojo
 from betahat.analyses.evaluate import Evaluation as Evaluation
 from betahat.analyses.evaluate import evaluate as evaluate
@@ -21,6 +23,7 @@ from betahat.data.ld import LD as LD
 from betahat.data.study import Study as Study
 from betahat.data.weights import Weights as Weights
 from betahat.errors import InputError as InputError
+from betahat.formats.fit_folder import read_fit as read_fit
 from betahat.formats.genes import read_genes as read_genes
 from betahat.formats.genotypes import read_genotypes as read_genotypes
 from betahat.formats.ld_folder import read_ld as read_ld
@@ -36,7 +39,17 @@ from betahat.formats.sumstats import read_studies as read_studies
 from betahat.formats.sumstats import read_study as read_study
 from betahat.formats.weights import read_weights as read_weights
 from betahat.formats.weights import write_weights as write_weights
+from betahat.report.check_page import plot_frequencies as plot_frequencies
+from betahat.report.check_page import plot_residuals as plot_residuals
 from betahat.report.cojo_page import plot_cojo as plot_cojo
+from betahat.report.fit_page import fit_page as fit_page
+from betahat.report.fit_plots import plot_heritability as plot_heritability
+from betahat.report.fit_plots import plot_locus as plot_locus
+from betahat.report.fit_plots import plot_manhattan as plot_manhattan
+from betahat.report.fit_plots import plot_qq as plot_qq
+from betahat.report.fit_plots import plot_selection as plot_selection
+from betahat.report.fit_plots import plot_studies as plot_studies
+from betahat.report.fit_plots import plot_trace as plot_trace
 from betahat.report.ldsc_page import plot_ldsc as plot_ldsc
 from betahat.report.region_page import plot_regions as plot_regions
 

@@ -23,6 +23,7 @@ COMMANDS = (
     "evaluate",
     "qc",
     "gwas",
+    "simulate",
 )
 """Each is the function of that name in the module of that name."""
 

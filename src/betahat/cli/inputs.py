@@ -5,33 +5,39 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
+
 from betahat.cli.options import GenotypeFiles, PhenoFiles, StudyFile
 from betahat.cli.progress import say
 from betahat.data.cohort import Cohort
 from betahat.data.genotypes import Genotypes
 from betahat.data.ld import LD
 from betahat.data.study import Study
+from betahat.data.variants import Variants
 from betahat.errors import InputError
 from betahat.parallel import Workers
 
 
-def genotypes(files: GenotypeFiles) -> Genotypes:
-    """The genotypes that remain after the lists."""
+def genotypes(files: GenotypeFiles, only: Variants | None = None) -> Genotypes:
+    """The genotypes that remain after the lists. Variants that are not in `only` may be skipped."""
     from betahat.formats.genotypes import read_genotypes
     from betahat.formats.lists import apply_lists
 
     lists = dict(vars(files))
-    chosen = apply_lists(read_genotypes(lists.pop("genotypes")), **lists)
+    chosen = apply_lists(read_genotypes(lists.pop("genotypes"), only=only), **lists)
     say(f"{files.genotypes}: {chosen.shape[0]:,} people, {chosen.shape[1]:,} variants")
+    for note in chosen.notes:
+        say(f"  {note}")
     return chosen
 
 
-def cohort(files: GenotypeFiles, pheno: PhenoFiles) -> Cohort:
+def cohort(files: GenotypeFiles | Genotypes, pheno: PhenoFiles | None) -> Cohort:
     """The genotyped people who have the trait and every covariate."""
     from betahat.formats.phenotypes import read_cohort
 
+    pheno = pheno or PhenoFiles()
     joined = read_cohort(
-        genotypes(files),
+        files if isinstance(files, Genotypes) else genotypes(files),
         pheno.pheno,
         pheno_name=pheno.pheno_name,
         covar=pheno.covar,
@@ -40,7 +46,7 @@ def cohort(files: GenotypeFiles, pheno: PhenoFiles) -> Cohort:
     people, cases = len(joined.phenotype), int(joined.phenotype.sum())
     who = f"{cases:,} cases and {people - cases:,} controls" if joined.binary else f"{people:,} people"
     adjusted = f"; covariates: {', '.join(joined.covariate_names)}" if joined.covariate_names else ""
-    say(f"{pheno.pheno}: {joined.trait} in {who}{adjusted}")
+    say(f"{pheno.pheno or joined.genotypes.name}: {joined.trait} in {who}{adjusted}")
     return joined
 
 
@@ -66,12 +72,23 @@ def ld(path: str, workers: Workers) -> LD:
     return found
 
 
-def studies(files: Sequence[StudyFile], workers: Workers) -> list[Study]:
-    """Every study in the files, read side by side, with an account of how each was read."""
+def genes(path: Path, variants: Variants) -> pl.DataFrame:
+    """Genes that are on the variants' chromosomes and build."""
+    from betahat.data.genes import check_genes
+    from betahat.formats.genes import read_genes
+
+    found = read_genes(path)
+    check_genes(found, variants, str(path))
+    return found
+
+
+def studies(files: Sequence[StudyFile], workers: Workers, tell: bool = True) -> list[Study]:
+    """Every study in the files, read side by side, and by default an account of how each was read."""
+    from betahat.formats.liftover import lift
     from betahat.formats.sumstats import read_studies
 
     def read(file: StudyFile) -> list[Study]:
-        return read_studies(
+        found = read_studies(
             file.path,
             name=file.name,
             n=file.n,
@@ -79,6 +96,13 @@ def studies(files: Sequence[StudyFile], workers: Workers) -> list[Study]:
             controls=file.controls,
             columns=file.columns,
         )
+        if file.chain is None:
+            return found
+        note = f"Its positions were lifted with {file.chain}."
+        return [
+            replace(study, table=lift(study.table, file.chain, study.source), reading=(*study.reading, note))
+            for study in found
+        ]
 
     tables = workers.map(read, files, "Reading summary statistics")
     own = {path: ld(path, workers) for path in dict.fromkeys(file.ld for file in files) if path}
@@ -91,10 +115,6 @@ def studies(files: Sequence[StudyFile], workers: Workers) -> list[Study]:
         if count > 1:
             sources = " and ".join(study.source for study in found if study.name == name)
             raise InputError(f"{sources}: both studies are named {name}; name one with FILE,name=NAME")
-    for study in found:
-        say(
-            "\n  ".join(
-                [f"{study.source}: study {study.name}, {len(study.table):,} variants", *study.reading]
-            )
-        )
+    for study in found if tell else ():
+        say("\n  ".join([f"{study.source}: study {study.name}, {len(study.table):,} variants", *study.reading]))
     return found

@@ -13,7 +13,7 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import reduce, wraps
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ Decorator = Callable[[Command], Command]
 
 FILE = click.Path(path_type=Path)
 """A file to read. Its reader reports a missing one, with the exit status of any other bad input."""
+_NUMBER = re.compile(r"[-+]?\d+(,\d{3})*(\.\d*)?([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class GenotypeFiles:
 class PhenoFiles:
     """A trait and its covariates."""
 
-    pheno: Path
+    pheno: Path | None = None
+    """Without it, the trait is the one in the fam or psam file."""
     pheno_name: str | None = None
     covar: Path | None = None
     covar_name: tuple[str, ...] = ()
@@ -60,6 +62,7 @@ class StudyFile:
     cases: float | None = None
     controls: float | None = None
     ld: str | None = None
+    chain: str | Path | None = None
     columns: dict[str, str] = field(default_factory=dict)
     """From a meaning, such as "beta", to the name of the column that has it."""
 
@@ -74,10 +77,10 @@ class _StudyFileType(click.ParamType):
             key = key.lower()
             if not text or key in study or key in study["columns"]:
                 self.fail(f"{path}: give {key}= once, with a value", param, ctx)
-            if key in ("name", "ld"):
+            if key in ("name", "ld", "chain"):
                 study[key] = text
-            elif key in ("n", "cases", "controls") and re.fullmatch(r"[-+\d][\d,._eE+-]*", text):
-                study[key] = click.FLOAT.convert(re.sub(r",(?=\d{3}\b)", "", text), param, ctx)
+            elif key in ("n", "cases", "controls") and _NUMBER.fullmatch(text):
+                study[key] = float(text.replace(",", ""))
                 if not 1 <= study[key] < math.inf:
                     self.fail(f"{path}: {key}={text} is not a number of people", param, ctx)
             else:
@@ -90,16 +93,17 @@ def _together(*decorators: Decorator) -> Decorator:
 
 
 def _bundled(bundle: type) -> Decorator:
-    """Pass the options named by a dataclass's fields as one argument, named as the first; None without it."""
-    first, *others = (item.name for item in fields(bundle))
+    """Pass the options named by a dataclass's fields as one argument, named as the first; None if none is given."""
+    first = fields(bundle)[0]
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def gather(**given: Any) -> Any:
-            main, extras = given.pop(first), {name: given.pop(name) for name in others}
-            if main is None and (stray := [name for name, value in extras.items() if value]):
-                raise click.UsageError(f"--{stray[0].replace('_', '-')} needs --{first}")
-            return command(**given, **{first: None if main is None else bundle(main, **extras)})
+            values = {item.name: given.pop(item.name) for item in fields(bundle)}
+            named = [name for name, value in values.items() if value]
+            if named and first.default is MISSING and first.name not in named:
+                raise click.UsageError(f"--{named[0].replace('_', '-')} needs --{first.name}")
+            return command(**given, **{first.name: bundle(**values) if named else None})
 
         return gather
 
@@ -132,9 +136,7 @@ def genotypes(required: bool = False) -> Decorator:
 def pheno(required: bool = False) -> Decorator:
     """--pheno, --covar and their column names, as the argument `pheno`."""
     return _together(
-        click.option(
-            "--pheno", type=FILE, required=required, metavar="FILE", help="A table of traits, by id."
-        ),
+        click.option("--pheno", type=FILE, required=required, metavar="FILE", help="A table of traits, by id."),
         click.option("--pheno-name", metavar="COLUMN", help="The trait, if the table has several."),
         click.option("--covar", type=FILE, metavar="FILE", help="A table of covariates, by id."),
         click.option(
@@ -148,17 +150,35 @@ def pheno(required: bool = False) -> Decorator:
     )
 
 
+chain = click.option(
+    "--chain", type=FILE, metavar="FILE", help="Lift the weights or studies to the genotypes' build with this."
+)
+
+
+def _with_chain(command: Command) -> Command:
+    """Hand --chain to each study that has no chain= of its own."""
+
+    @wraps(command)
+    def gather(sumstats: tuple[StudyFile, ...], chain: Path | None, **given: Any) -> Any:
+        if chain and not sumstats:
+            raise click.UsageError("--chain needs --sumstats")
+        return command(sumstats=tuple(replace(file, chain=file.chain or chain) for file in sumstats), **given)
+
+    return gather
+
+
 def sumstats(required: bool = False) -> Decorator:
-    """--sumstats, any number of times."""
-    return click.option(
+    """--sumstats, any number of times, and --chain, as the argument `sumstats`."""
+    option = click.option(
         "--sumstats",
         type=_StudyFileType(),
         multiple=True,
         required=required,
         help="GWAS summary statistics, as downloaded; repeat it for each study. After the file, give what it "
-        "lacks: n=5000, cases= and controls=, name=, ld=PATH for another ancestry, or the column that holds "
-        "a quantity, as in beta=EFFECT.",
+        "lacks: n=5000, cases= and controls=, name=, ld=PATH for another ancestry, chain=FILE for another "
+        "build, or the column that holds a quantity, as in beta=EFFECT.",
     )
+    return _together(option, chain, _with_chain)
 
 
 def ld(required: bool = False) -> Decorator:

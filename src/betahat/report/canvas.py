@@ -7,10 +7,13 @@ layout draws everything twice.
 from typing import Any
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.typing import ArrayLike, NDArray
+
+from betahat.data.variants import Floats
 
 BLUE, PALE, ORANGE, GREEN, GREY, INK = "#20639b", "#8fb8da", "#d1590f", "#25846a", "#9099a3", "#333a42"
 SERIES = (BLUE, ORANGE, GREEN, "#8e5ea8", "#b89b1e", GREY)
@@ -54,9 +57,7 @@ def shorten(name: str, most: int = 24) -> str:
     return name if len(name) <= most else f"{name[: most // 2]}…{name[-((most - 1) // 2) :]}"
 
 
-def scatter(
-    axes: Axes, x: ArrayLike, y: ArrayLike, colour: str = BLUE, size: float = 3, **style: Any
-) -> None:
+def scatter(axes: Axes, x: ArrayLike, y: ArrayLike, colour: str = BLUE, size: float = 3, **style: Any) -> None:
     """Draw points within the axes' limits, which must be set first, leaving out those that others hide."""
     xs, ys = np.asarray(x), np.asarray(y)
     shown = _visible(axes, xs, ys)
@@ -66,7 +67,7 @@ def scatter(
 
 def _visible(axes: Axes, x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.intp]:
     """One point from each occupied cell of a grid that is finer than a marker."""
-    columns, rows = (axes.bbox.size / axes.figure.dpi * _CELLS_PER_INCH).astype(int)
+    columns, rows = (int(pixels / axes.figure.dpi * _CELLS_PER_INCH) for pixels in axes.bbox.size)
     (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
     inside = np.flatnonzero((x >= left) & (x <= right) & (y >= low) & (y <= high))
     column = ((x[inside] - left) * (columns / (right - left))).astype(np.intp)
@@ -74,3 +75,22 @@ def _visible(axes: Axes, x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.intp]:
     cells = np.full((columns + 1) * (rows + 1), -1)
     cells[column * (rows + 1) + row] = inside
     return cells[cells >= 0]
+
+
+def quantile_plot(expected: Floats, observed: Floats, xlabel: str, ylabel: str) -> Figure:
+    """Sorted values against what a model expects of them, with the line on which they would agree."""
+    figure, axes = canvas(xlabel, ylabel)
+    ends = np.array([expected.min(), expected.max()])
+    low, high = min(ends[0], observed.min()), max(ends[1], observed.max())
+    axes.set(xlim=ends + np.array([-0.1, 0.1]), ylim=(low - 0.03 * (high - low) - 0.1, 1.04 * high + 0.1))
+    axes.plot(ends, ends, color=GREY, lw=0.8)
+    scatter(axes, expected, observed)
+    return figure
+
+
+def p_value_plot(neg_log10_p: pl.Series) -> Figure:
+    """The QQ plot of p-values against the uniform distribution."""
+    observed = neg_log10_p.filter(neg_log10_p.is_finite()).sort(descending=True).to_numpy()
+    ranks = np.unique(np.geomspace(1, len(observed), 2000).round().astype(int))
+    expected = -np.log10((ranks - 0.5) / len(observed))
+    return quantile_plot(expected, observed[ranks - 1], "Expected −log₁₀ p", "Observed −log₁₀ p")

@@ -21,6 +21,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from betahat import __version__
+from betahat.data.variants import Dropped
 from betahat.report.canvas import HALF, literal
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -108,9 +109,27 @@ class Page:
         )
         return template.render(page=self, version=__version__)
 
+    def text(self) -> str:
+        """The findings and then the cautions, a line each, for a terminal."""
+        return "\n".join([*self.findings, *(f"Warning: {caution}" for caution in self.cautions)])
+
     def write(self, path: Path) -> None:
         """Save the page."""
         path.write_text(self.html(), encoding="utf-8", errors="replace")
+
+
+def dropped_blocks(dropped: Dropped) -> list[Block]:
+    """How many were left out for each reason. It names nobody, and no folder."""
+    if dropped.is_empty():
+        return ["Nothing was left out."]
+    counts = dropped.group_by("kind", "source", "reason", maintain_order=True).len()
+    table = counts.select(
+        What=pl.col("kind").replace({"person": "People", "variant": "Variants"}),
+        From=pl.col("source").str.replace(r"^.*[/\\]", ""),
+        Why="reason",
+        Number="len",
+    )
+    return [Table(table, "dropped.tsv lists each of them.", limit=200)]
 
 
 def cell(value: object) -> str:

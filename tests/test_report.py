@@ -1,0 +1,108 @@
+import base64
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import polars as pl
+import pytest
+from fits import made_up_fit
+from PIL import Image
+
+from betahat.report.canvas import canvas, p_value_plot, scatter
+from betahat.report.fit_page import fit_page
+from betahat.report.fit_plots import plot_locus, plot_manhattan, plot_studies
+
+AWKWARD = "<b>$\\x$\x01身&"
+
+
+@pytest.fixture(scope="module")
+def html():
+    return fit_page(replace(made_up_fit(name=AWKWARD), trait="<script>alert(1)</script>")).html()
+
+
+def test_text_from_files_stays_text(html):
+    assert "<script" not in html
+    assert "<b>" not in html
+    drawings = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,([^"]+)', html)]
+    assert any(AWKWARD.replace("\x01", "\ufffd") in drawing.itertext() for drawing in drawings)
+
+
+def test_a_figure_from_the_api_draws_dollars_as_written(tmp_path):
+    figure = plot_studies(made_up_fit(name="$\\x$"))
+    figure.savefig(tmp_path / "studies.png")
+    assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == ["$\\x$"]
+
+
+def test_the_page_names_no_person_and_needs_no_other_file(html):
+    assert "no phenotype" in html
+    assert "patient-0417" not in html
+    assert "someone" not in html
+    assert all(target.startswith(("data:", "#")) for target in re.findall(r'(?:src|href)="([^"]*)', html))
+
+
+def test_the_findings_state_the_result():
+    page = fit_page(replace(made_up_fit(), converged=False))
+    assert "0.3 (95% interval 0.25 to 0.35)" in page.findings[1]
+    assert "5 loci, 3 with a probability of 0.95 or more. 2 variants have" in page.findings[2]
+    assert "did not converge in 12 iterations" in page.cautions[0]
+
+
+def test_a_fit_with_nothing_to_show_has_a_page():
+    fit = made_up_fit(chromosomes=1)
+    unknown = {"chrom": pl.lit(None, pl.String), "pos": pl.lit(None, pl.Int64), "neg_log10_p": pl.lit(None, pl.Float64)}
+    fit = replace(fit, variants=fit.variants.with_columns(**unknown, fdr=1.0), loci=fit.loci.clear())
+    assert "No locus has" in fit_page(replace(fit, studies=(), selection=None, traces={})).html()
+
+
+def test_the_manhattan_plot_has_its_lines_and_hits():
+    *_, hits, strict, loose = plot_manhattan(made_up_fit()).axes[0].lines
+    np.testing.assert_allclose([strict.get_ydata()[0], loose.get_ydata()[0]], -np.log10([0.05, 0.1]))
+    np.testing.assert_allclose(hits.get_ydata(), [6, -np.log10(0.04)])
+
+
+def test_a_locus_plot_marks_its_credible_set():
+    fit = made_up_fit()
+    members = fit.variants.filter(pl.col("id").is_in(fit.loci["credible_set"][2].split(",")))
+    marked = plot_locus(fit, 3).axes[0].collections[0].get_offsets()
+    np.testing.assert_allclose(marked, members.select(pl.col("pos") / 1e6, "neg_log10_p").to_numpy())
+
+
+def test_uniform_p_values_lie_on_the_diagonal():
+    points = p_value_plot(pl.Series(-np.log10((np.arange(50_000) + 0.5) / 50_000))).axes[0].lines[-1]
+    np.testing.assert_allclose(points.get_xdata(), points.get_ydata())
+    assert points.get_ydata().max() == pytest.approx(5)
+
+
+def test_thinning_keeps_a_point_that_stands_alone():
+    _, axes = canvas("x", "y")
+    axes.set(xlim=(0, 1), ylim=(0, 10))
+    x, y = np.random.default_rng(0).random((2, 200_000))
+    y[123] = 9
+    scatter(axes, x, y)
+    assert len(axes.lines[0].get_ydata()) < 3000
+    assert 9 in axes.lines[0].get_ydata()
+
+
+def test_the_page_is_small_at_a_million_variants():
+    fit = made_up_fit(1_000_000, 22)
+    crowded = fit.variants.with_columns(fdr=10 ** np.random.default_rng(0).uniform(-7, 0, 1_000_000))
+    assert len(fit_page(replace(fit, variants=crowded)).html().encode()) < 2_000_000
+
+
+def test_a_browser_draws_the_plots(html, tmp_path):
+    chromium = shutil.which("chromium")
+    if not chromium:
+        pytest.skip("needs chromium on PATH")
+    (tmp_path / "report.html").write_text(html, encoding="utf-8")
+    disabled = ("gpu", "quic", "background-networking", "component-update", "sync")
+    command = [chromium, "--headless", "--no-first-run", *(f"--disable-{name}" for name in disabled)]
+    command += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    command += [f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={tmp_path / 'page.png'}"]
+    command += ["--window-size=1000,1400", (tmp_path / "report.html").as_uri()]
+    subprocess.run(command, check=True, capture_output=True, timeout=120)
+    pixels = np.asarray(Image.open(tmp_path / "page.png").convert("RGB"))
+    assert (pixels == (0x8F, 0xB8, 0xDA)).all(axis=2).sum() > 300  # Only plots use this pale blue.
