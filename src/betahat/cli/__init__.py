@@ -13,6 +13,8 @@ from betahat import __version__
 from betahat.errors import InputError
 
 COMMANDS = (
+    "demo",
+    "fit",
     "check",
     "ld",
     "ldsc",

@@ -1,0 +1,48 @@
+"""`betahat demo`."""
+
+from itertools import count
+from pathlib import Path
+
+import click
+
+from betahat.cli import options
+from betahat.cli.fit import check_studies, loading_plots, save
+from betahat.cli.progress import say, working
+
+
+@click.command()
+@options.seed
+@options.running
+@click.option("--out", type=options.FILE, metavar="DIR", help="The folder to write.  [default: a new betahat-demo]")
+@options.overwrite
+def demo(seed: int, threads: int | None, quiet: bool, out: Path | None, overwrite: bool) -> None:
+    """Simulate a small cohort and three studies, fit them, and write a report.
+
+    \b
+    Example:
+      betahat demo --out demo
+    """
+    from dataclasses import replace
+
+    from betahat.analyses.fit import fit
+    from betahat.analyses.simulate import Design, StudyDesign, simulate
+    from betahat.formats.output import output_folder
+
+    plans = {
+        "same_trait": StudyDesign(people=4000),
+        "related_trait": StudyDesign(people=4000, correlation=0.6),
+        "unrelated_trait": StudyDesign(people=4000, shared_causal=0),
+    }
+    design = Design(people=1000, variants=4000, ld=0.9, causal=40, heritability=0.4, studies=tuple(plans.values()))
+    names = (Path(f"betahat-demo-{n}" if n > 1 else "betahat-demo") for n in count(1))
+    out = out or next(name for name in names if overwrite or not name.exists())
+    with output_folder(out, overwrite) as folder, working(threads, quiet) as workers:
+        say(f"Simulating {design.people:,} people and {len(plans)} studies. The first run also compiles the kernels.")
+        data = simulate(design, seed, workers=workers)
+        studies = [replace(study, name=name) for name, study in zip(plans, data.studies, strict=True)]
+        with loading_plots():
+            result = fit(replace(data.cohort, trait="a simulated trait"), studies, seed=seed, workers=workers)
+            checks = check_studies(result, studies, data.cohort.genotypes, workers)
+        summary = save(result, checks, folder, workers)
+    truth = f"The truth: a heritability of {design.heritability}, from {design.causal} causal variants."
+    click.echo(f"{summary}\n{truth}\nReport: {out.resolve() / 'report.html'}")

@@ -1,0 +1,149 @@
+"""`betahat fit`."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from betahat.cli import options
+from betahat.cli.progress import printable, working
+
+if TYPE_CHECKING:
+    from betahat.analyses.check import Check
+    from betahat.analyses.results import Fit
+    from betahat.data.genotypes import Genotypes
+    from betahat.data.ld import LD
+    from betahat.data.study import Study
+    from betahat.parallel import Workers
+
+
+def _choice(name: str, choices: str, text: str, default: str | None = None) -> options.Decorator:
+    kind = click.Choice(choices.split(), case_sensitive=False)
+    return click.option(name, type=kind, default=default, show_default=True, help=text)
+
+
+@click.command()
+@options.genotypes()
+@options.pheno()
+@options.sumstats()
+@options.ld()
+@click.option("--genes", type=options.FILE, metavar="FILE", help="Name the genes at each locus, from GTF or BED.")
+@_choice("--model", "auto igess", "auto suits the evidence given; igess is IGESS as published.", "auto")
+@_choice("--prior", "auto bvsr bslmm ash", "The distribution of effects.", "auto")
+@_choice(
+    "--inference", "mcmc vb", "vb is the fast route to weights, but overstates PIPs.  [default: mcmc; vb in IGESS]"
+)
+@_choice("--link", "linear probit", "For a case-control cohort.", "linear")
+@click.option(
+    "--prevalence",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="Of the disease in the population; gives the liability scale.",
+)
+@click.option("--ordinal", is_flag=True, help="The cohort's trait is ordered categories; gives the liability scale.")
+@click.option("--standardise/--no-standardise", default=True, help="In IGESS, scale SNPs, or only centre them.")
+@click.option("--select-studies", "select", is_flag=True, help="Choose studies stepwise, by cross-validation.")
+@click.option("--folds", type=click.IntRange(2), default=5, show_default=True, metavar="N", help="For that choice.")
+@click.option("--outer-split/--no-outer-split", default=True, help="Measure that choice in people it did not see.")
+@click.option("--chains", type=click.IntRange(1), metavar="N", help="Of MCMC.")
+@click.option("--max-iterations", type=click.IntRange(1), metavar="N", help="Stop here, even if not converged.")
+@click.option(
+    "--restarts", type=click.IntRange(0), default=0, metavar="N", help="Further starts for vb; the best wins."
+)
+@options.seed
+@options.running
+@options.out_folder
+def fit(
+    genotypes: options.GenotypeFiles | None,
+    pheno: options.PhenoFiles | None,
+    sumstats: tuple[options.StudyFile, ...],
+    ld: str | None,
+    genes: Path | None,
+    threads: int | None,
+    quiet: bool,
+    out: Path,
+    overwrite: bool,
+    **settings: Any,
+) -> None:
+    """Find loci, heritability and score weights in a cohort, studies, or both.
+
+    \b
+    Examples:
+      betahat fit --genotypes cohort --pheno traits.tsv --pheno-name hdl --out hdl
+      betahat fit --sumstats height.tsv.gz --ld panel --out height
+      betahat fit --genotypes cohort --pheno traits.tsv --sumstats a.gz --sumstats b.gz,n=5000 --out joint
+    """
+    if not genotypes and (pheno or not sumstats):
+        raise click.UsageError("give a cohort with --genotypes and --pheno, studies with --sumstats, or both")
+    if not (genotypes or ld or all(file.ld for file in sumstats)):
+        raise click.UsageError(
+            "without a cohort, --sumstats needs --ld: genotypes of the same ancestry, or an LD folder"
+        )
+
+    from betahat.analyses.fit import fit as fit_model
+    from betahat.analyses.fit_options import FitOptions
+    from betahat.cli import inputs
+    from betahat.formats.output import output_folder
+
+    choices = {name: settings.pop(name) for name in ("model", "prior", "inference", "seed")}
+    with output_folder(out, overwrite) as folder, working(threads, quiet) as workers:
+        cohort = inputs.cohort(genotypes, pheno) if genotypes else None
+        studies = inputs.studies(sumstats, workers)
+        panel = None if ld is None else inputs.panel(ld) if cohort else inputs.ld(ld, workers)
+        reference = panel or (cohort.genotypes if cohort else studies[0].ld)
+        named = inputs.genes(genes, reference.variants) if genes and reference else None
+        with loading_plots():
+            result = fit_model(cohort, studies, panel, **choices, options=FitOptions(**settings), workers=workers)
+            checks = check_studies(result, studies, reference, workers)
+        if named is not None:
+            from betahat.data.genes import name_genes
+
+            result = replace(result, loci=name_genes(result.loci, named))
+        summary = save(result, checks, folder, workers)
+    click.echo(printable(f"{summary}\nReport: {out / 'report.html'}"))
+
+
+@contextmanager
+def loading_plots() -> Iterator[None]:
+    """Import Matplotlib meanwhile. That takes longer than drawing, and a fit's kernels leave Python free for it."""
+    with ThreadPoolExecutor(1) as pool:
+        for module in ("matplotlib.figure", "matplotlib.backends.backend_svg", "jinja2"):
+            pool.submit(import_module, module)
+        yield
+
+
+def check_studies(
+    result: "Fit", studies: Sequence["Study"], ld: "LD | Genotypes | None", workers: "Workers"
+) -> list["Check"]:
+    """Check each study, against the LD if the fit set its signed effects against that."""
+    if not studies:
+        return []
+    from betahat.analyses.check import check
+
+    unused = {study.name for study in result.studies if not study.used}
+
+    def examine(study: "Study") -> "Check":
+        if result.model == "igess" or not study.signed or study.name in unused:
+            return check(replace(study, ld=None))
+        return check(study, ld, workers=workers.share(len(studies)))
+
+    return workers.map(examine, studies, "Checking studies")
+
+
+def save(result: "Fit", checks: Sequence["Check"], folder: Path, workers: "Workers") -> str:
+    """Fill the folder, writing the tables while the report is drawn. Returns a summary for the terminal."""
+    from betahat.formats.fit_folder import write_fit
+    from betahat.report.fit_page import fit_page
+
+    def draw() -> str:
+        page = fit_page(result, checks)
+        page.write(folder / "report.html")
+        return page.text()
+
+    extra = {"checks": [check.summary() for check in checks]}
+    return str(workers.map(lambda job: job(), [draw, lambda: write_fit(result, folder, extra=extra)])[0])
