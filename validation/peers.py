@@ -182,7 +182,7 @@ def _by_common_names(table):
 
 @cached("study")
 def viprs(replicate, route, folder):
-    """VIPRS by EM, over all chromosomes at once."""
+    """VIPRS by EM, a chromosome at a time as is its default."""
     table, reference = _summary_input(replicate, route)
     _by_common_names(table).rename({"BP": "POS"}).write_csv(folder / "gwas.tsv", separator="\t")
     for chromosome in replicate.variants["chrom"].unique():
@@ -190,7 +190,7 @@ def viprs(replicate, route, folder):
         write_bed(reference.take_variants((replicate.variants["chrom"] == chromosome).to_numpy()), prefix)
         window = ["--estimator", "windowed", "--ld-window-kb", 1000]
         _run(folder, "mgp_compute_ld", "--bfile", prefix, *window, "--output-dir", "ld")
-    options = ["--sumstats-format", "magenpy", "--genomewide", "--seed", 1]
+    options = ["--sumstats-format", "magenpy", "--seed", 1]
     _run(folder, "viprs_fit", "-l", "ld/chr_*", "-s", "gwas.tsv", "--output-dir", "out", *options)
     result = _in_order(_read_parts(folder, "out/*.fit.gz"), replicate, "SNP")
     sign = np.where(result["A1"] == replicate.variants["effect_allele"], 1, -1)

@@ -1,0 +1,95 @@
+"""betahat simulate"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from betahat.cli import options
+from betahat.cli.progress import printable, working
+
+_STUDY_KEYS: dict[str, click.ParamType] = {
+    "people": click.INT,
+    "shared-causal": click.FLOAT,
+    "correlation": click.FLOAT,
+    "shared-people": click.INT,
+    "inflation": click.FLOAT,
+    "missing": click.FLOAT,
+    "signed": click.BOOL,
+}
+
+
+def _study_facts(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[dict[str, Any]]:
+    def parse(fact: str) -> tuple[str, Any]:
+        key, _, text = (part.strip() for part in fact.partition("="))
+        if key not in _STUDY_KEYS or not text:
+            raise click.BadParameter(f"found {fact!r}, expected KEY=VALUE with a key among {', '.join(_STUDY_KEYS)}")
+        return key.replace("-", "_"), _STUDY_KEYS[key].convert(text, param, ctx)
+
+    return [dict(map(parse, value.split(","))) for value in values]
+
+
+@click.command()
+@click.option("--people", type=int, metavar="N", help="In the cohort.  [default: 2000]")
+@click.option("--test-people", type=int, metavar="N", help="New people on whom to test a score.  [default: 1000]")
+@click.option("--variants", type=int, metavar="N", help="[default: 10000]")
+@click.option("--neighbour-ld", "ld", type=float, metavar="R", help="Latent correlation of neighbours.  [default: 0.6]")
+@click.option("--causal", type=int, metavar="N", help="Variants with an effect.  [default: 500]")
+@click.option("--heritability", type=float, metavar="H", help="[default: 0.5]")
+@click.option("--prevalence", type=float, metavar="K", help="Make the trait case-control, with this share of cases.")
+@click.option("--annotations", type=int, metavar="N", help="Categories of variants; the first is enriched.")
+@click.option("--enrichment", type=float, metavar="X", help="The first category's odds of being causal.  [default: 10]")
+@click.option(
+    "--studies",
+    type=click.IntRange(0, 100),
+    metavar="N",
+    help="Studies of the cohort's size and effects.  [default: 2, or 0 with --study]",
+)
+@click.option(
+    "--study",
+    multiple=True,
+    callback=_study_facts,
+    metavar="KEY=VALUE,...",
+    help=f"One more study, which differs in some of: {', '.join(_STUDY_KEYS)}. Repeatable.",
+)
+@options.genotypes()
+@options.seed
+@options.running
+@options.out_folder
+def simulate(
+    studies: int | None,
+    study: list[dict[str, Any]],
+    genotypes: options.GenotypeFiles | None,
+    seed: int,
+    threads: int | None,
+    quiet: bool,
+    out: Path,
+    overwrite: bool,
+    **settings: Any,
+) -> None:
+    """Make a cohort, test people and studies with known truth.
+
+    With --genotypes, people are mosaics of that panel, and have its variants and LD.
+
+    \b
+    Examples:
+      betahat simulate --out sim
+      betahat simulate --genotypes 1kg_chr22 --causal 20 --study people=6000,shared-people=2000 --out sim
+    """
+    given = {name: value for name, value in settings.items() if value is not None}
+    if genotypes and given.keys() & {"variants", "ld"}:
+        raise click.UsageError("--genotypes gives the variants and their LD; leave out --variants and --neighbour-ld")
+    if "enrichment" in given and not given.get("annotations"):
+        raise click.UsageError("--enrichment needs --annotations")
+
+    from betahat.analyses.simulate import Design, StudyDesign, simulate
+    from betahat.cli import inputs
+    from betahat.formats.output import output_folder
+    from betahat.formats.simulation import write_simulation
+
+    plain = (0 if study else 2) if studies is None else studies
+    design = Design(studies=(*[StudyDesign()] * plain, *(StudyDesign(**facts) for facts in study)), **given)
+    with output_folder(out, overwrite) as folder, working(threads, quiet) as workers:
+        panel = inputs.genotypes(genotypes) if genotypes else None
+        write_simulation(simulate(design, seed, panel=panel, workers=workers), folder)
+    click.echo(printable(str(out)))
