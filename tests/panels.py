@@ -4,7 +4,9 @@ import numpy as np
 import polars as pl
 
 from betahat.data.genotypes import Genotypes
-from betahat.data.variants import numbered_variants
+from betahat.data.ld import LD, quantise
+from betahat.data.study import Study
+from betahat.data.variants import VARIANT_SCHEMA, numbered_variants
 
 
 def linked_copies(people, sizes, seed=0, switch=0.1):
@@ -22,3 +24,15 @@ def panel(copies, **columns):
     """Genotypes with a variant every kilobase, and any columns replaced."""
     variants = numbered_variants(copies.shape[1]).with_columns(pl.col("pos") * 1000)
     return Genotypes.from_array(copies, variants.with_columns(**{k: pl.Series(v) for k, v in columns.items()}))
+
+
+def study_of(variants, name="study", n=10_000, **columns):
+    """A study with these statistics at these variants."""
+    table = variants.select(*VARIANT_SCHEMA).with_columns(n=n, **columns)
+    return Study.from_frame(table, name)
+
+
+def ld_of(*correlations, people=10**9):
+    """LD with exactly these blocks, and a variant every kilobase."""
+    variants = panel(np.ones((1, sum(map(len, correlations))))).variants.with_columns(frequency=0.3)
+    return LD(variants, [quantise(np.array(block)) for block in correlations], people)

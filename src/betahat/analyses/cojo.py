@@ -21,6 +21,7 @@ from betahat.parallel import Workers, single_threaded_blas
 
 _REACH = 1_000_000
 """Bases over which a signal may show in another block."""
+_FADE = 100_000
 _SIGMAS = 5
 """The greatest correlation that a cut may hide counts as this many standard deviations."""
 
@@ -84,8 +85,9 @@ def cojo(
             chosen = _given(given, variants, parts, name)
         else:
             chosen = workers.map(lambda part: part.regression.select(threshold), parts, "Choosing signals")
-        if panel and not given:
+        if panel:
             _allow_for_borders(parts, chosen, panel)
+        if panel and not given:
             chosen = workers.map(lambda part: part.regression.select(threshold), parts)
         table = pl.concat(workers.map(lambda pair: _results(*pair), zip(parts, chosen, strict=True)))
     table = variants.select(*VARIANT_SCHEMA)[np.concatenate([part.rows for part in parts])].hstack(table)
@@ -155,10 +157,12 @@ def _allow_for_borders(parts: list[_Part], chosen: list[list[int]], ld: LD) -> N
     """Make each variant's test allow for unknown LD with any stronger signal in a nearby block.
 
     No pair across a cut has an r² above the noise level of the cut's search plus all that the cut lost.
+    That bound is taken for close pairs, and its second part fades with distance.
     """
     variants = ld.variants
     place = variants["chrom"].rle_id().to_numpy().astype(np.int64) * 2**40 + variants["pos"].to_numpy()
     lost = variants["lost_ld"].to_numpy() if "lost_ld" in variants.columns else np.zeros(len(variants))
+    noise = NOISE / min(ld.people, SAMPLE)
     firsts, lasts = (np.array([part.rows[end] for part in parts]) for end in (0, -1))
     for home, members in enumerate(chosen):
         for j in members:
@@ -167,9 +171,10 @@ def _allow_for_borders(parts: list[_Part], chosen: list[list[int]], ld: LD) -> N
             for away in set(np.flatnonzero(near).tolist()) - {home}:
                 regression, rows, _ = parts[away]
                 cuts = firsts[min(home, away) + 1 : max(home, away) + 1]
-                hidden = min(1, NOISE / min(ld.people, SAMPLE) + lost[cuts].min())
+                distance = np.abs(place[rows] - place[row])
+                hidden = np.minimum(1, noise + lost[cuts].min() * np.exp(-distance / _FADE))
                 weaker = regression.z**2 < signal if away < home else regression.z**2 <= signal
-                reached = weaker & (np.abs(place[rows] - place[row]) <= _REACH)
+                reached = weaker & (distance <= _REACH)
                 regression.unknown_ld = regression.unknown_ld + reached * signal * hidden / _SIGMAS**2
 
 

@@ -1,5 +1,6 @@
 """Genes and other named regions, from GTF, GFF3, BED, MAGMA's gene.loc or a table."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -14,6 +15,7 @@ _START = ("start", "chromStart", "txStart", "start_position", "Gene start (bp)",
 _END = ("end", "stop", "chromEnd", "txEnd", "end_position", "Gene end (bp)")
 _NAME = ("gene", "gene_name", "symbol", "gene_symbol", "hgnc_symbol", "external_gene_name", "name2", "name", "id")
 _OTHER_NAMES = {"entrez": ("entrez", "entrezgene_id"), "ensembl": ("ensembl", "ensembl_gene_id", "Gene stable ID")}
+_GTF = ("chrom", "source", "kind", "start", "end", "score", "strand", "frame", "attributes")
 _MAGMA = ("entrez", "chrom", "start", "end", "strand", "gene")
 _SEPARATE = 1_000_000
 """Rows of one name that are further apart than this are separate copies of the gene."""
@@ -28,7 +30,7 @@ def read_genes(path: str | Path) -> Genes:
     path = Path(path)
     endings = {ending.lower() for ending in path.suffixes}
     if endings & {".gtf", ".gff", ".gff3"}:
-        cells, first = _features(open_table(path, header=False)), 1
+        cells, first = _features(path), 1
     else:
         table = open_table(path, header=None, known=_CHROM + _START + _END, names=("chrom", "start", "end", "gene"))
         cells = _regions(table)
@@ -62,14 +64,19 @@ def _regions(table: Table) -> pl.DataFrame:
             "add a header, or if it is GTF, end its name with .gtf"
         )
     named = cells.select(**columns).drop("strand", strict=False)
-    return named if "gene" in columns else named.with_columns(gene=pl.coalesce("^(ensembl|entrez)$", pl.lit(None, pl.String)))
+    return (
+        named
+        if "gene" in columns
+        else named.with_columns(gene=pl.coalesce("^(ensembl|entrez)$", pl.lit(None, pl.String)))
+    )
 
 
-def _features(table: Table) -> pl.DataFrame:
+def _features(path: Path) -> pl.DataFrame:
     """The gene records, or if there are none, all records that name a gene."""
-    if len(table.columns) < 9:
-        raise InputError(f"{table.path}: has {len(table.columns)} columns, where GTF has 9 with tabs between them")
-    chrom, _, kind, start, end, _, _, _, attributes = map(pl.col, table.columns[:9])
+    # The blanks and semicolons among the attributes would mislead a search for the separator.
+    guessed = open_table(path, header=False, ragged=True)
+    table = replace(guessed, separator="\t", columns=_GTF, decimal_comma=False, ragged=False)
+    chrom, _, kind, start, end, _, _, _, attributes = map(pl.col, _GTF)
 
     def attribute(*keys: str) -> pl.Expr:
         return pl.coalesce(attributes.str.extract(rf'(?:^|;)\s*{key}[ =]"?([^";]+)') for key in keys)

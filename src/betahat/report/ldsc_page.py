@@ -36,7 +36,12 @@ def ldsc_page(result: LDScoreRegression) -> Page:
         Section("Genetic correlation", [pairs] if len(result.correlations) else []),
         Section("Input", [Bullets(result.notes)]),
     ]
-    return Page("LD score regression", findings(result), sections)
+    cautions = [
+        f"The heritability of {name} is above 1, so the method's assumptions fail: the people are related, "
+        "the LD does not suit them, or the sample size is wrong."
+        for name in result.heritability.filter(pl.col("heritability") > 1)["study"]
+    ]
+    return Page("LD score regression", findings(result), sections, cautions)
 
 
 def findings(result: LDScoreRegression) -> list[str]:
