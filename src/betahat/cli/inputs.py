@@ -82,7 +82,7 @@ def genes(path: Path, variants: Variants) -> pl.DataFrame:
     return found
 
 
-def studies(files: Sequence[StudyFile], workers: Workers, tell: bool = True) -> list[Study]:
+def studies(files: Sequence[StudyFile], workers: Workers, tell: bool = True, refine: bool = True) -> list[Study]:
     """Every study in the files, read side by side, and by default an account of how each was read."""
     from betahat.formats.liftover import lift
     from betahat.formats.sumstats import read_studies
@@ -95,6 +95,7 @@ def studies(files: Sequence[StudyFile], workers: Workers, tell: bool = True) -> 
             cases=file.cases,
             controls=file.controls,
             columns=file.columns,
+            refine=refine,
         )
         if file.chain is None:
             return found

@@ -14,6 +14,7 @@ from betahat.errors import InputError
 
 _WINDOW = 1_000_000
 """Base pairs over which variants count as evenly spread, when judging matches by chance."""
+_OTHER_BUILD = "id, as its positions are on another genome build"
 _I, _J, _SIGN = pl.col("i"), pl.col("j"), pl.col("sign")
 """In a table of pairs: their row, our row, and whether the two count the same allele."""
 
@@ -30,6 +31,9 @@ class Match(NamedTuple):
     notes: tuple[str, ...]
     frequency: pl.Series
     """Their frequency of our effect allele, where it is known."""
+    novel: NDArray[np.bool_]
+    """For each of their rows, whether we have no such variant."""
+    other_build: bool
 
 
 def _complete(variants: Variants) -> pl.DataFrame:
@@ -47,17 +51,25 @@ def _joined(theirs: pl.Series, ours: pl.Series) -> pl.DataFrame:
     return left.with_row_index("i").join(right.with_row_index("j"), on="key").select("i", "j").collect()
 
 
+def _rows(table: pl.DataFrame, index: pl.Series) -> pl.DataFrame:
+    """table[index], without first copying a long table that was read in pieces into one."""
+    if table.n_chunks() == 1:
+        return table[index]
+    mask = _among(index, len(table))
+    return table.filter(mask)[np.cumsum(mask, dtype=np.int32)[index.to_numpy()] - 1]
+
+
 def _pairs(rows: pl.DataFrame, theirs: Variants, ours: Variants) -> pl.DataFrame:
     """Candidate pairs with their alleles compared."""
-    left, right = theirs.drop("chrom", "pos")[rows["i"]], ours.drop("chrom", "pos")[rows["j"]]
+    left, right = _rows(theirs.drop("chrom", "pos"), rows["i"]), ours.drop("chrom", "pos")[rows["j"]]
     left.columns, right.columns = ["id", "a", "b", "f"], ["our_id", "x", "y", "g"]
     pairs = rows.hstack(left).hstack(right).with_columns(named=(pl.col("id") == pl.col("our_id")).fill_null(False))
     return alleles.compare(pairs.drop("our_id"))
 
 
 def _by_position(theirs: Variants, ours: Variants) -> pl.DataFrame:
-    rows = _joined(theirs["pos"], ours["pos"])
-    rows = rows.filter(theirs["chrom"].gather(rows["i"]) == ours["chrom"].gather(rows["j"]))
+    rows = _joined(theirs["pos"], ours["pos"]).sort("i")
+    rows = rows.filter(_rows(theirs.select("chrom"), rows["i"])["chrom"] == ours["chrom"].gather(rows["j"]))
     return _pairs(rows, theirs, ours)
 
 
@@ -102,7 +114,7 @@ def _candidates(theirs: Variants, ours: Variants, source: str) -> tuple[pl.DataF
     moved = int((theirs["pos"].gather(named["i"]) != ours["pos"].gather(named["j"])).sum())
     chance = len(placed) > 0 and _by_chance(placed, theirs, ours)
     if moved > len(settled) or (chance and moved):
-        return _by_id(theirs, ours, settled.clear()), "id, as its positions are on another genome build"
+        return _by_id(theirs, ours, settled.clear()), _OTHER_BUILD
     if chance and len(named) <= len(placed):
         raise InputError(
             f"{source}: only {len(placed):,} positions are in the reference, as by chance, and its "
@@ -158,11 +170,11 @@ def _one_to_one(pairs: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
     distance = 4 * pl.col("flipped") + 2 * exchanged + (~pl.col("named")).cast(pl.Int32)
     rivals = pairs.filter(repeated).sort("i", "j")
     rivals = rivals.filter(distance == distance.min().over("i")).filter(distance == distance.min().over("j"))
-    content = values[rivals["i"]].hash_rows()
-    rivals = rivals.filter(pl.struct(pl.lit(content), _SIGN).n_unique().over("j") == 1)
+    rivals = rivals.with_columns(content=_rows(values, rivals["i"]).hash_rows())
+    rivals = rivals.filter(pl.struct("content", "sign").n_unique().over("j") == 1)
     rivals = rivals.filter(pl.struct("x", "y").n_unique().over("i") == 1)
     rivals = rivals.filter(_I.is_first_distinct(), _J.is_first_distinct())
-    return pl.concat([pairs.filter(~repeated), rivals])
+    return pl.concat([pairs.filter(~repeated), rivals.drop("content")])
 
 
 def match_variants(theirs: Variants, ours: Variants, source: str, *, signed: bool = True) -> Match:
@@ -182,7 +194,7 @@ def match_variants(theirs: Variants, ours: Variants, source: str, *, signed: boo
     )
     kept = oriented.select("i", "j", "sign", "f")
     kept = (kept.drop_nulls("sign") if signed else kept.with_columns(_SIGN.fill_null(0))).sort("j")
-    if 2 * len(kept) < agreeing["j"].n_unique():
+    if 2 * len(kept) < len(agreeing) and 2 * len(kept) < min(agreeing[side].n_unique() for side in "ij"):
         cause = (
             "are A/T or C/G SNPs of unknown strand; add a column of allele frequencies"
             if 2 * len(kept) < len(single)
@@ -203,17 +215,17 @@ def match_variants(theirs: Variants, ours: Variants, source: str, *, signed: boo
         _lost(theirs, stages, source),
         (matched, *notes, *(strand_notes if signed else ())),
         kept.select(pl.when(_SIGN > 0).then("f").when(_SIGN < 0).then(1 - pl.col("f"))).to_series(),
+        ~_among(agreeing["i"], len(theirs)),
+        how == _OTHER_BUILD,
     )
 
 
 def _lost(theirs: Variants, stages: dict[str, pl.DataFrame], source: str) -> Dropped:
-    """Their rows that each stage lost. Millions may be, so pieces share their constant columns."""
-    pieces, before, step = [dropped()], np.ones(len(theirs), bool), 2**16
+    """Their rows that each stage lost."""
+    pieces, before = [], np.ones(len(theirs), bool)
     for reason, pairs in stages.items():
         after = _among(pairs["i"], len(theirs))
-        names = labels(theirs, before & ~after)
-        constant = dropped("variant", names.head(step), source, reason).rechunk()
-        pieces += [constant.head(len(part)).with_columns(id=part["id"]) for part in names.to_frame().iter_slices(step)]
+        pieces.append(dropped("variant", labels(theirs, before & ~after), source, reason))
         before = after
     return pl.concat(pieces, rechunk=False)
 
@@ -229,7 +241,7 @@ def align(study: Study, variants: Variants) -> Study:
         table = table.drop_nulls("z")
     match = match_variants(table, variants, source, signed=study.signed)
     signed = study.signed and bool(match.sign.any())
-    found = table.select("z", "log_p", "se", "n")[match.theirs].with_columns(
+    found = _rows(table.select("z", "log_p", "se", "n"), pl.Series(match.theirs)).with_columns(
         frequency=match.frequency, z=pl.col("z") * pl.Series(match.sign) if signed else pl.col("z").abs()
     )
     usable = match.sign != 0 if signed else np.ones(len(found), bool)

@@ -62,7 +62,9 @@ class _Reported:
         self.beta = self["beta"] if odds is self.absent else _either(self["beta"], np.log(odds))
         self.se = np.where((self["se"] > 0) & (self["se"] < np.inf), self["se"], np.nan)
         self.ratio = self.beta / self.se
-        self.log_p = _either(self["log_p"], -np.log(10) * np.abs(self["neg_log10_p"]), np.log(self["p"]))
+        self.log_p = np.log(self["p"])
+        if "neg_log10_p" in table or "log_p" in table:
+            self.log_p = _either(self["log_p"], -np.log(10) * np.abs(self["neg_log10_p"]), self.log_p)
 
     def __getitem__(self, name: str) -> Floats:
         return self.table[name].to_numpy() if name in self.table else self.absent
@@ -139,11 +141,13 @@ def _wald(given: _Reported, some: _Reported, refine: bool) -> tuple[Floats, Floa
         return z, given.se, origin
     error, size = given.ratio_error() if by_ratio else _rounding(given["z"]), z_of(given.log_p)
     p_error = given.p_error(size)
-    better = (p_error < error) & (np.abs(size - np.abs(z)) <= error + p_error)
+    se_error = _rounding(given.se)
+    slack = (given.beta_error + size * se_error) / given.se if by_ratio else error
+    better = (p_error < error) & (np.abs(size - np.abs(z)) <= slack + p_error)
     if better.mean() > 0.5:
         origin = f"p, which is more precise than {origin}"
     # Of the effect and its error, the one with more digits stays as printed.
-    coarse_se = better & (size * _rounding(given.se) > given.beta_error) & (given.beta != 0)
+    coarse_se = better & (size * se_error > given.beta_error) & (given.beta != 0)
     se = np.where(coarse_se, np.abs(given.beta) / size, given.se)
     return np.where(better, np.sign(z) * size, z), se, origin
 

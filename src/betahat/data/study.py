@@ -119,7 +119,9 @@ def can_be_study(meanings: Iterable[str]) -> bool:
 
 
 def _upper(alleles: pl.Series) -> pl.Series:
-    return alleles.str.to_uppercase() if (alleles >= "a").any() or (alleles.str.len_bytes() > 1).any() else alleles
+    long = alleles.filter(alleles.str.len_bytes() > 1)
+    lower = (alleles >= "a").any() or long.str.contains("[a-z]").any()
+    return alleles.str.to_uppercase() if lower else alleles
 
 
 def _standardise(part: pl.DataFrame, source: str, refine: bool) -> tuple[pl.DataFrame, str]:
@@ -153,12 +155,15 @@ def _sample_size(
     """Each variant's n, whether it is an effective size, and where it came from."""
 
     def per_variant(name: str) -> pl.Expr | None:
-        valid = pl.when(pl.col(name).is_between(1, 1e12)).then(name)
-        known = name in table and table.select(valid.is_not_null().any()).item()
-        return valid.fill_null(valid.median()) if known else None
+        if name not in table or (valid := table[name].is_between(1, 1e12).sum()) == 0:
+            return None
+        if valid == len(table):
+            return pl.col(name)
+        known = pl.when(pl.col(name).is_between(1, 1e12)).then(name)
+        return known.fill_null(table.select(known.median()).item())
 
     def from_counts(size: SampleSize, effective: float) -> tuple[pl.Expr, bool, str]:
-        share = pl.lit(1.0) if n is None else n / n.max()
+        share = pl.lit(1.0) if n is None else n / table.select(n.max()).item()
         return effective * share, True, f"an effective {effective:,.0f}, from cases and controls {size.origin}"
 
     n = per_variant("n")
@@ -215,16 +220,19 @@ def assemble(
     signed = 2 * sum(table["directed"].sum() for table in tables) > rows
     for i in range(len(tables) if signed else 0):
         tables[i] = drop(tables[i], ~pl.col("directed"), "no effect allele or direction")
-    table = pl.concat(tables, rechunk=False)
-    n, effective, size_origin = _sample_size(table, given, stated or SampleSize(), log_odds, source)
-    table = table.with_columns(n=n.cast(pl.Float64), z=pl.col("z") if signed else pl.col("z").abs())
+    n, effective, size_origin = _sample_size(
+        pl.concat(tables, rechunk=False), given, stated or SampleSize(), log_odds, source
+    )
+    for i, table in enumerate(tables):  # Piece by piece, so that no second copy of a long file is made.
+        z = table["z"] if signed else table["z"].abs()
+        tables[i] = table.with_columns(n=n.cast(pl.Float64), z=z).select(STUDY_SCHEMA.names())
     reading = [f"z comes from {origins[0]}.", f"The sample size is {size_origin}."]
     if not signed:
         reading.append("It gives no directions of effect for named alleles, so only its p-values are used.")
     if len(lost) > 1:
         reading.append(f"{sum(map(len, lost)):,} incomplete rows were left out.")
     return Study(
-        name, table.select(STUDY_SCHEMA.names()), signed, effective, None, source, tuple(reading), pl.concat(lost)
+        name, pl.concat(tables, rechunk=False), signed, effective, None, source, tuple(reading), pl.concat(lost)
     )
 
 

@@ -26,8 +26,9 @@ _WHOLE = 2**62
 
 
 def _is_blank(path: Path) -> bool:
-    """An empty list is what a filter writes when nothing fails it."""
-    return path.is_file() and path.stat().st_size < 4096 and not path.read_bytes().strip()
+    """An empty list, or a bare header, is what a filter writes when nothing fails it."""
+    small = path.is_file() and path.stat().st_size < 4096
+    return small and not re.sub(rb"#.*|\b(?:FID|IID|ID|SNP)\b|[\s,]", b"", path.read_bytes())
 
 
 def _listed_people(path: Path, people: People) -> Mask:

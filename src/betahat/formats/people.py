@@ -10,8 +10,10 @@ from betahat.errors import InputError
 from betahat.formats.tables import find_column, listing, open_table
 
 _FAMILY = ("FID", "family_id", "family", "ID_1")
-_PERSON = ("IID", "ID_2", "sample_id", "sample", "individual_id", "individual", "person_id", "subject_id")
-_PERSON += ("subject", "participant_id", "eid", "f.eid", "id", "sample_name")
+_PERSON = (
+    *("IID", "ID_2", "sample_id", "sample", "sample_name", "individual_id", "individual", "person_id"),
+    *("subject_id", "subject", "participant_id", "eid", "f.eid", "id"),
+)
 
 
 class Rows(NamedTuple):
@@ -24,8 +26,14 @@ class Rows(NamedTuple):
     has_header: bool
 
 
+def _first_good(joins: list[pl.DataFrame]) -> int:
+    """The first of these readings, the strictest coming first, that finds half as many rows as any."""
+    found = [pairs["row"].n_unique() for pairs in joins]
+    return next(i for i, count in enumerate(found) if 2 * count >= max(found))
+
+
 def _join(family: pl.Series | None, person: pl.Series, people: People) -> pl.DataFrame:
-    """Pairs of `row` and `person`, by the first of the ways to write an id that finds the most people."""
+    """Pairs of `row` and `person`, by one of the ways in which an id is written."""
     fid, iid = pl.col("FID"), pl.col("IID")
     both, glued = pl.concat_str(fid, iid, separator="\t"), pl.concat_str(fid, iid, separator="_")
     rows = pl.DataFrame({"FID": family, "IID": person}).with_row_index("row")
@@ -36,8 +44,8 @@ def _join(family: pl.Series | None, person: pl.Series, people: People) -> pl.Dat
         alone = pl.when(fid.n_unique().over(iid) == 1).then(iid)
         ways.append((alone, alone))
     people = people.with_row_index("person")
-    joins = (rows.select("row", key=theirs).join(people.select("person", key=ours), on="key") for theirs, ours in ways)
-    return max(joins, key=lambda pairs: pairs["person"].n_unique() - pairs["row"].is_duplicated().sum())
+    joins = [rows.select("row", key=theirs).join(people.select("person", key=ours), on="key") for theirs, ours in ways]
+    return joins[_first_good(joins)]
 
 
 def read_people(path: str | Path, people: People, *, ids_only: bool = False, strict: bool = True) -> Rows:
@@ -54,10 +62,9 @@ def read_people(path: str | Path, people: People, *, ids_only: bool = False, str
         first, *rest = cells.columns
         choices = [(first, rest[0])] if len(rest) > (0 if ids_only else 1) else []
         choices.append((None, first))
-    pairs, ids = max(
-        ((_join(cells[fid] if fid else None, cells[iid], people), (fid, iid)) for fid, iid in choices),
-        key=lambda choice: len(choice[0]),
-    )
+    joins = [_join(cells[fid] if fid else None, cells[iid], people) for fid, iid in choices]
+    best = _first_good(joins)
+    pairs, ids = joins[best], choices[best]
     if strict and pairs.is_empty():
         raise InputError(
             f"{path}: no id is in common with the genotypes (it has "

@@ -41,7 +41,7 @@ def _without_missing_code(values: Floats) -> Floats:
     return np.where(values == -9, np.nan, values) if coded else values
 
 
-def _trait(cells: pl.Series, source: str | Path) -> Floats:
+def _trait(cells: pl.Series, source: str | Path, from_plink: bool) -> Floats:
     """A trait, with NaN where it is missing. PLINK's 1 and 2, beside which 0 is missing, become 0 and 1."""
     words = cells.str.to_lowercase()
     if words.is_in(list(_STATUS)).any() and words.drop_nulls().is_in([*_STATUS, "-9"]).all():
@@ -50,7 +50,7 @@ def _trait(cells: pl.Series, source: str | Path) -> Floats:
     levels = set(np.unique(values[~np.isnan(values)]))
     if levels != {0, 1, 2}:
         return values
-    if np.sum(values == 0) > min(np.sum(values == 1), np.sum(values == 2)):
+    if not from_plink and np.sum(values == 0) > min(np.sum(values == 1), np.sum(values == 2)):
         raise InputError(
             f"{source}: {cells.name} has the values 0, 1 and 2, with many at 0; if 0 is missing, as in PLINK, "
             "write it as NA, and if it is a level of the trait, add 1 to every value"
@@ -132,7 +132,7 @@ def read_cohort(
         rows = Rows(pl.int_range(len(people), eager=True), values, True)
     else:
         raise InputError(f"{genotypes.name}: it holds no trait; give a table of traits with --pheno")
-    y = _trait(_column(rows, trait, people, source), source)
+    y = _trait(_column(rows, trait, people, source), source, pheno is None or source.endswith(".fam"))
     if np.isnan(y).all():
         raise InputError(f"{source}: no genotyped person has a value of {trait}; give a trait with --pheno")
     names, origin = covar_names or (), str(covar or source)

@@ -97,6 +97,8 @@ class _Rows:
                 found["id"] = found["id"].fill_null(text(rows[self.ids[1]]))
             if tables.key(columns["id"]) == "rsids":
                 found["id"] = found["id"].str.replace(",.*", "")
+        if self.reading.layout == "GWAS-SSF" and "chrom" in found and (found["chrom"] == "25").any():
+            found["chrom"] = found["chrom"].replace("25", "MT")
         if "pos" in columns:
             found["pos"] = tables.integers(rows[columns["pos"]], self.table.path)
         for name in self.loci:
@@ -180,7 +182,7 @@ def _p_value_columns(table: Table, reading: Reading) -> list[str]:
         values = cells.cast(pl.Float64, strict=False).drop_nulls().drop_nans()
         if re.search(r"(?i)freq|frq|(\b|_)(e?af|maf|info|r2|rsq|se|weight)(\b|_)", cells.name):
             continue
-        if values.is_between(0, 1).sum() < 0.9 * len(values):
+        if (values < 0).sum() > 0.1 * len(values) or (values > 1).sum() > 0.5 * len(values):
             return []
         if len(values) or text(cells).count() == 0:
             found.append(cells.name)

@@ -3,39 +3,30 @@
 Polars decompresses and splits, but is handed whole lines, because its own parser pads short rows silently.
 """
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from betahat.data.variants import chromosomes as chromosomes
 from betahat.errors import InputError
+from betahat.formats import sniff
+from betahat.formats.sniff import MISSING as MISSING
+from betahat.formats.sniff import key as key
 
 MAX_LINE_BYTES = 2**22
 MAX_COLUMNS = 50_000
-MISSING = [
-    spelling
-    for word in ("", ".", "NA", "#NA", "N/A", "#N/A", "<NA>", "NaN", "-NaN", "NULL", "None")
-    for spelling in dict.fromkeys((word, word.lower(), word.upper(), word.title()))
-]
 _HEAD_LINES = 500
 """Lines below the opening comments from which the layout is found."""
-_BATCH_LINES = 250_000
+_BATCH_LINES = 2**17
+_FILLER = ' \t\r"\u00a0'
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _COMMENT = r"^\s*#(?:[^N]|N[^A/]|N?$)"
-_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
-_GROUPED = r"^[-+]?[1-9]\d{0,2}(?:[%s]\d{3})+"
-"""Digits in groups of three, given the mark between them."""
-
-
-def key(name: str) -> str:
-    """A column name without its letter case and punctuation: P-value, p.value and P_VALUE are one."""
-    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def find_column(columns: Iterable[str], *wanted: str) -> str | None:
@@ -79,13 +70,13 @@ def numbers(cells: pl.Series, source: str | Path, *, counts: bool = False) -> pl
 def _respelled(cells: pl.Series, source: str | Path, counts: bool) -> pl.Series:
     """Numbers with thousands marks, a typographic minus or Fortran's exponent."""
     plain = cells.str.replace_all("−", "-").str.replace(r"(\d)[dD]([-+]?\d+)$", "${1}e${2}")
-    commas = plain.str.contains(_GROUPED % "," + r"(?:\.\d+)?$")
+    commas = plain.str.contains(sniff.GROUPED % "," + r"(?:\.\d+)?$")
     if commas.any() and not counts and not plain.str.contains(r"\.|,.*,").any():
         raise InputError(
             f"{source}: in column {cells.name}, the comma of {plain.filter(commas)[0]!r} may mark decimals "
             "or thousands; write it with a decimal point or with no comma"
         )
-    grouped = commas | plain.str.contains(_GROUPED % "' \u00a0\u202f" + r"(?:\.\d+)?$")
+    grouped = commas | plain.str.contains(sniff.GROUPED % "' \u00a0\u202f" + r"(?:\.\d+)?$")
     plain = plain.str.replace_all("[,' \u00a0\u202f]", "").zip_with(grouped.fill_null(False), plain)
     values = plain.cast(pl.Float64, strict=False)
     wrong = cells.filter(values.is_null()).drop_nulls()
@@ -123,16 +114,24 @@ def _naming(path: Path) -> Iterator[None]:
         ) from error
 
 
+def check_bgzip(path: Path) -> None:
+    """Refuse a bgzip file that was cut between two blocks, which its readers take for a whole one."""
+    with path.open("rb") as file:
+        start = file.read(14)
+        if start[:4] + start[12:] == _BGZIP_END[:4] + b"BC":
+            file.seek(max(0, path.stat().st_size - len(_BGZIP_END)))
+            if file.read() != _BGZIP_END:
+                raise InputError(f"{path}: truncated, as it lacks bgzip's end marker; fetch it again")
+
+
 def _scan(path: Path) -> pl.LazyFrame:
     """The column `line`, which is null for an empty line, and its `number`."""
     try:
         with path.open("rb") as file:
             start = file.read(4096)
             source = path if file.seekable() else start + file.read()
-            if source is path and start[:4] + start[12:14] == _BGZIP_END[:4] + b"BC":
-                file.seek(max(0, path.stat().st_size - len(_BGZIP_END)))
-                if file.read() != _BGZIP_END:
-                    raise InputError(f"{path}: truncated, as it lacks bgzip's end marker; fetch it again")
+        if source is path:
+            check_bgzip(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     only_returns = b"\r" in start and b"\n" not in start and not start.startswith((b"\x1f\x8b", b"(\xb5"))
@@ -164,79 +163,6 @@ def read_lines(path: str | Path) -> list[str]:
     return [line for line in lines if line]
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    """One line's cells. The separator " " stands for any run of blanks."""
-    if separator == " ":
-        return [cell.strip('"') for cell in re.findall(r'"[^"]*"(?!\S)|\S+', line)]
-    if '"' not in line or len(line) > csv.field_size_limit():
-        return [cell.strip() for cell in line.split(separator)]
-    row = next(csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True))
-    return [cell.strip() for cell in row]
-
-
-def _usual_width(lines: Sequence[str], separator: str) -> tuple[int, int]:
-    """The commonest number of cells, the greater if two tie, and the lines that have it."""
-    widths = Counter(len(_cells(line, separator)) for line in lines)
-    return max(widths.items(), key=lambda item: item[::-1])
-
-
-def _separator(lines: Sequence[str]) -> str:
-    blank_width, blank_lines = _usual_width(lines, " ")
-    for mark in "\t;,|":
-        width, agreeing = _usual_width(lines, mark)
-        if width == 1:
-            continue
-        if blank_width > 1 and blank_lines >= agreeing:
-            # Blanks split as evenly, and win if the mark is a decimal comma or sits inside a cell.
-            inner = [any(" " in cell for cell in _cells(line, mark)) for line in lines if mark in line]
-            if all(inner) and (mark == "\t" or not any(re.search(r"\D,|,\D|;", line) for line in lines)):
-                continue
-            if mark == "\t" and any(inner) and blank_lines > agreeing + 1:
-                continue
-        return mark
-    return " "
-
-
-def _has_decimal_commas(rows: Iterable[Sequence[str]]) -> bool:
-    numeric = [cell for row in rows for cell in row[:100] if _NUMBER.fullmatch(cell)]
-
-    def marks_decimals(mark: str) -> bool:
-        return any(
-            mark in cell[max(cell.rfind(","), cell.rfind(".")) :] and not re.match(_GROUPED % mark + "$", cell)
-            for cell in numeric
-        )
-
-    return marks_decimals(",") and not marks_decimals(".")
-
-
-def _header_row(
-    rows: Sequence[list[str]],
-    comment: Sequence[bool],
-    start: int,
-    header: bool | None,
-    known: Collection[str],
-) -> int | None:
-    """Which row names the columns, given the first full row that is no comment."""
-    keys = {key(name) for name in known}
-    width = len(rows[start])
-    scores = {
-        i: len({key(cell) for cell in rows[i]} & keys)
-        for i in range(max(0, start - 1), min(len(rows), start + 10))
-        if len(rows[i]) - (rows[i][0] == "#") == width or (not comment[i] and len(rows[i]) >= width - 1 > 0)
-    }
-    best = max(scores, key=lambda i: (scores[i], len(rows[i]) == width, not comment[i]))
-    if scores[best]:
-        return best
-    first, below = rows[start], rows[start + 1 :]
-    for column, cell in enumerate(first[:100]):
-        under = [row[column] for row in below if len(row) > column and row[column] not in MISSING]
-        if under and all(map(_NUMBER.fullmatch, under)) and not (_NUMBER.fullmatch(cell) or cell in MISSING):
-            return start
-    if header and start - 1 in scores and any(map(_NUMBER.fullmatch, first)):
-        return start - 1
-    return start if header else None
-
-
 @dataclass(frozen=True, eq=False)
 class Table:
     """A file whose layout is known and whose rows are yet to be read. Make one with `open_table`."""
@@ -255,9 +181,11 @@ class Table:
     def batches(self, columns: Iterable[str] | None = None) -> Iterator[pl.DataFrame]:
         """The rows, some at a time, as text. Missing values keep their spelling: see `text` and `numbers`."""
         columns = list(dict.fromkeys(self.columns if columns is None else columns))
-        with _naming(self.path):
-            for lines in self._lines.collect_batches(chunk_size=_BATCH_LINES):
-                cells = self._split(_check_length(lines, self.path), columns)
+        with _naming(self.path), ThreadPoolExecutor(1) as ahead:  # It splits while the caller parses.
+            pieces = (self._split(lines, columns) for lines in self._lines.collect_batches(chunk_size=_BATCH_LINES))
+            coming = ahead.submit(next, pieces, None)
+            while (cells := coming.result()) is not None:
+                coming = ahead.submit(next, pieces, None)
                 if len(cells):
                     yield cells
 
@@ -269,38 +197,62 @@ class Table:
         cells = pl.concat(batches).rechunk()
         return cells if self.verbatim else pl.DataFrame([text(column) for column in cells])
 
+    def _rows_only(self, lines: pl.DataFrame) -> pl.DataFrame:
+        """Without comments and empty rows."""
+        line = lines["line"]
+        if not (line.has_nulls() or (line < "$").any() or line.str.starts_with(self.separator).any()):
+            return lines
+        filled = line.str.strip_chars_start(self.separator + _FILLER) != ""
+        return lines.filter(filled if self.verbatim else filled & ~line.str.contains(_COMMENT))
+
     def _split(self, lines: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
-        line, separator, width = pl.col("line"), self.separator, len(self.columns)
-        filler = separator + ' \t\r"'
-        if lines["line"].has_nulls() or (lines["line"] < "$").any() or lines["line"].str.starts_with(separator).any():
-            comment = pl.lit(False) if self.verbatim else line.str.contains(_COMMENT)
-            lines = lines.filter(line.str.strip_chars_start(filler) != "", ~comment)
-        tidy = lines["line"]
-        untidy = tidy.str.contains(r'["\t\r]|  |^ ' if separator == " " else '[" \r\u00a0]').any()
+        """Split all lines at each separator, and then redo the few for which that is wrong."""
+        lines = self._rows_only(_check_length(lines, self.path))
+        if lines.is_empty():
+            return pl.DataFrame()
+        line, separator, gaps = lines["line"], self.separator, len(self.columns) - 1
+        place_of = {name: place for place, name in enumerate(self.columns)}
+        places, block = {name: place_of[name] for name in columns}, _block(line)
+        marks = (b'"', b"\r", b"\xa0", *((b"\t", b"  ", b"\n ") if separator == " " else (b" ",)))
+        untidy = block.startswith(b" ") or any(mark in block for mark in marks)
         if untidy:
-            tidy = tidy.str.replace_all('"', "", literal=True)
+            line = line.str.replace_all('"', "", literal=True)
             if separator == " ":
-                tidy = tidy.str.strip_chars().str.replace_all(r"\s{2,}|\t", " ")
-        fields = tidy.str.splitn(separator, width + 1).struct.unnest()
-        cells = pl.DataFrame({name: fields.to_series(self.columns.index(name)) for name in columns})
-        last, rest = fields.to_series(width - 1), fields.to_series(width)
-        uneven = last.is_null() | (rest.str.strip_chars(filler) != "").fill_null(False)
-        if separator == " ":
-            uneven |= (last == "").fill_null(False)
+                line = line.str.strip_chars().str.replace_all(r"\s{2,}|\t", " ")
+            block = _block(line)
+        cells = (
+            pl.scan_csv(
+                block,
+                has_header=False,
+                schema=dict.fromkeys(self.columns, pl.String),
+                separator=separator,
+                quote_char=None,
+                truncate_ragged_lines=True,
+                extra_columns="ignore",
+                missing_columns="insert",
+            )
+            .select(pl.nth(sorted({gaps, *places.values()})))
+            .collect()
+            .rechunk()
+        )
+        separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(separator))
+        uneven = pl.repeat(False, len(line), eager=True)
+        if cells[self.columns[-1]].has_nulls() or separators != gaps * len(line):
+            found = line.str.count_matches(separator, literal=True)
+            needed = line.str.strip_chars_end(separator + _FILLER).str.count_matches(separator, literal=True)
+            uneven = (needed != gaps) if separator == " " else (found < gaps) | (needed > gaps)
+        cells = pl.DataFrame([cells[name].str.strip_chars() if untidy else cells[name] for name in columns])
         if untidy:
-            cells = cells.select(pl.all().str.strip_chars())
-            quoted = rf'(?:^|[{separator}\s])"[^"{separator}]*[{separator}]'
-            uneven |= lines["line"].str.contains(quoted)
+            uneven |= lines["line"].str.contains(rf'(?:^|[{separator}\s])"[^"{separator}]*[{separator}]')
         if uneven.any():
-            rows = [self._full_row(number, line) for number, line in lines.filter(uneven).iter_rows()]
-            places = {name: self.columns.index(name) for name in columns}
+            rows = [self._full_row(number, whole) for number, whole in lines.filter(uneven).iter_rows()]
             at = uneven.arg_true()
             cells = pl.DataFrame([cells[c].scatter(at, [row[i] for row in rows]) for c, i in places.items()])
-        return cells.select(map(_decimal_point, columns)) if self.decimal_comma else cells
+        return pl.DataFrame([_decimal_point(column) for column in cells]) if self.decimal_comma else cells
 
     def _full_row(self, number: int, line: str) -> list[str]:
         """A line that a plain split cannot take: it has a separator inside quotes, or is uneven."""
-        row, width = _cells(line, self.separator), len(self.columns)
+        row, width = sniff.split_line(line, self.separator), len(self.columns)
         if not self.ragged and (len(row) < width or any(row[width:])):
             raise InputError(
                 f"{self.path}: line {number} has {len(row)} fields where {width} are expected; "
@@ -309,10 +261,13 @@ class Table:
         return row + [""] * (width - len(row))
 
 
-def _decimal_point(column: str) -> pl.Expr:
-    cell = pl.col(column)
-    numeric = cell.str.contains(r"^[-+−]?(?:\d*|[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+)(?:,\d+)?(?:[eE][-+]?\d+)?$")
-    return pl.when(numeric).then(cell.str.replace_many([".", ","], ["", "."])).otherwise(cell)
+def _block(lines: pl.Series) -> bytes:
+    return lines.str.join("\n").cast(pl.Binary).item() + b"\n"
+
+
+def _decimal_point(cells: pl.Series) -> pl.Series:
+    numeric = r"^[-+−]?(?:\d*|[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+)(?:,\d+)?(?:[eE][-+]?\d+)?$"
+    return cells.str.replace_many([".", ","], ["", "."]).zip_with(cells.str.contains(numeric), cells)
 
 
 def open_table(
@@ -349,26 +304,24 @@ def open_table(
     if re.search(r"[\x00-\x08\x0e-\x19]", body[0]):
         raise InputError(f"{path}: this is not a text table; save it as UTF-8 text, with tabs or commas")
     sample = body[: max(20, 200_000 // len(body[-1]))]
-    separator = _separator(sample)
+    separator = sniff.find_separator(sample)
     if verbatim and separator != "\t":
         separator = " "
-    width = _usual_width(sample, separator)[0]
+    width = sniff.usual_width(sample, separator)[0]
     if width > MAX_COLUMNS:
         raise InputError(f"{path}: {width:,} columns are over the limit of {MAX_COLUMNS:,}; keep those you need")
-    rows = [_cells(line, separator) for line in lines[: len(lines) - len(body) + len(sample)]]
-    if header is not False:  # Some programs put blanks in the header and tabs in the rows.
-        rows = [
-            line.split() if len(row) == 1 and len(line.split()) == width else row
-            for line, row in zip(lines, rows, strict=False)
-        ]
+    rows = [sniff.split_line(line, separator) for line in lines[: len(lines) - len(body) + len(sample)]]
+    for i, (line, below) in enumerate(zip(lines, rows[1:20], strict=False)):
+        if len(rows[i]) == 1 and len(line.split()) == width and any(map(sniff.NUMBER.fullmatch, below)):
+            rows[i] = line.split()  # Some programs put blanks in the header and tabs in the rows.
     plain = [i for i in range(len(rows)) if not comment[i]]
     even = (i for i in plain if sum(map(bool, rows[i])) >= min(width, 2) and len(rows[i]) == width)
     start = plain[0] if verbatim or ragged else next(even, plain[0])
-    top = None if header is False else _header_row(rows, comment, start, header, known)
+    top = None if header is False else sniff.header_row(rows, comment, start, header, known)
     if top is None:
         columns = [*names[:width], *(f"column_{i + 1}" for i in range(len(names), width))]
     else:
-        columns = _column_names(rows[top], rows[start], path)
+        columns = sniff.column_names(rows[top], rows[start], path)
     first = head["number"][start] - 1 if top is None else head["number"][top]
     return Table(
         path,
@@ -376,24 +329,11 @@ def open_table(
         top is not None,
         tuple(lines[: start if top is None else top]),
         separator,
-        not verbatim and _has_decimal_commas(rows[start:]),
+        not verbatim and sniff.has_decimal_commas(rows[start:]),
         verbatim,
         ragged,
         scan.filter(pl.col("number") > first),
     )
-
-
-def _column_names(row: list[str], below: list[str], path: Path) -> list[str]:
-    row = [row[0].lstrip("# "), *row[1:]] if row[0] != "#" else row[1:]
-    if len(row) == len(below) - 1 and below[-1]:  # R gives its row names no heading.
-        row = ["", *row]
-    while len(row) > 1 and not row[-1]:
-        row = row[:-1]
-    names = [name or f"column_{i + 1}" for i, name in enumerate(row)]
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise InputError(f"{path}: two columns are named {repeated[0][:40]!r}; rename one, or add a header")
-    return names
 
 
 def read_table(
