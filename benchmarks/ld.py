@@ -1,7 +1,7 @@
 """`betahat ld` beside three peers: python benchmarks/ld.py [PEOPLE CHROMOSOMES [THREADS]].
 
 A chromosome has 20,000 SNPs. Each peer gets a sliding window that holds as many pairs as our blocks do.
-mgp_compute_ld, plink1.9 and Rscript with bigsnpr are found on PATH.
+mgp_compute_ld, plink1.9 and Rscript with bigsnpr are found on PATH. PLINK writes about 7 GB of text.
 """
 
 import shutil
@@ -47,7 +47,6 @@ def compare(people, chromosomes, threads=2):
         ours = run(command, cwd=folder)
         sizes = np.diff(read_ld(folder / "ours").bounds)
         window = round(sizes @ (sizes - 1) / 2 / sizes.sum())
-        (folder / "plink.ld").symlink_to("/dev/null")  # Gigabytes of text; not storing it favours the peer.
         peers = {
             "plink1.9": f"--bfile panel --r --ld-window {window + 1} --ld-window-kb 99999 --threads {threads}".split(),
             "mgp_compute_ld": f"--bfile panel --estimator windowed --ld-window {window} --output-dir theirs".split(),

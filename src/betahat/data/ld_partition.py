@@ -67,9 +67,10 @@ def lost_ld(genotypes: Genotypes, window: int, workers: Workers = SERIAL) -> Flo
     It is measured in the first 512 stored people, with dosages rounded and missing calls made typical.
     """
     sample = np.sort(genotypes.columns)[: cuts.SAMPLE]
-    lanes = lane_of(sample).astype(np.uint32)
+    lanes = lane_of(sample)
     mask = np.zeros((sample[-1] // packed.CHUNK + 1) * packed.CHUNK, np.float32)
     mask[lanes] = 1
+    lanes = np.pad(lanes, (0, cuts.SAMPLE - len(lanes)), constant_values=mask.argmin())
     counting, step = genotypes.tables(missing=0.0), max(1, 2**17 // len(mask))
     bounds = chromosome_bounds(genotypes.variants)
     pieces = [(start, end) for first, end in pairwise(bounds) for start in range(first, end, _PIECE)]
@@ -81,13 +82,13 @@ def lost_ld(genotypes: Genotypes, window: int, workers: Workers = SERIAL) -> Flo
         packed.moments(rows, mask, sums)
         tables = rows.tables - 1
         tables[:, 1] += sums[:, 0] / np.maximum(len(sample) - sums[:, 2], 1)
-        planes = np.empty((2, cuts.WORDS, len(tables)), np.uint32)
+        planes = np.zeros((2, cuts.WORDS, len(tables)), np.uint32)
         values = np.empty((step, len(mask)), np.float32)
         for first in range(0, len(tables), step):
             span = slice(first, first + step)
             part = values[: len(tables) - first]
             packed.unpack(packed.Rows(rows.address[span], rows.dosage[span], tables[span]), mask, part)
-            cuts.to_planes(part, lanes, first, planes)
+            cuts.to_planes(part if len(mask) <= cuts.SAMPLE else part.take(lanes, axis=1), first, planes)
         return cuts.crossing_ld(planes, len(sample), min(_PIECE, end - start), window, NOISE / len(sample))
 
     change = np.zeros(bounds[-1] + 1)

@@ -28,15 +28,13 @@ def _product(homozygous: int, sign: int, other_homozygous: int, other_sign: int)
 
 
 @kernel
-def to_planes(values: NDArray[np.float32], lanes: NDArray[np.uint32], first: int, planes: NDArray[np.uint32]) -> None:
+def to_planes(values: NDArray[np.float32], first: int, planes: NDArray[np.uint32]) -> None:
     """Round rows of copies − 1 into planes[0] (not 0) and planes[1] (positive), from variant `first` on."""
     for j in range(len(values)):
-        row = values[j]
-        for word in range(WORDS):
+        for word in range(values.shape[1] // 32):
             homozygous = sign = np.uint32(0)
-            people = lanes[32 * word : 32 * word + 32]
-            for bit in range(len(people)):
-                value = row[people[bit]]
+            for bit in range(32):
+                value = values[j, 32 * word + bit]
                 homozygous = np.uint32(homozygous | np.uint32(abs(value) > np.float32(0.5)) << bit)
                 sign = np.uint32(sign | np.uint32(value > 0) << bit)
             planes[0, word, first + j], planes[1, word, first + j] = homozygous, sign
