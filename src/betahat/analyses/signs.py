@@ -1,0 +1,31 @@
+"""Signs for a study that gives only p-values, worked out from LD."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from betahat.data.ld import LD, UNIT
+from betahat.data.study import Study
+from betahat.kernels.signs import search
+from betahat.parallel import Workers
+
+
+def recover_signs(study: Study, ld: LD, workers: Workers | None = None) -> Study:
+    """The study, which has a row for each variant of `ld`, with the signs of z that are likeliest under N(0, R).
+
+    Linked variants get their true signs relative to each other wherever it matters. The direction of each
+    linked group as a whole is arbitrary, so the result says where effects lie and not which way they act: its
+    effects must not be taken to correlate with another source's. A signed study is returned as it is.
+    """
+    if study.signed:
+        return study
+    z = np.abs(study.table["z"].to_numpy())
+
+    def solve(block: int) -> None:
+        part = z[ld.span(block)]
+        search(ld.blocks[block], float(UNIT), np.flatnonzero(~np.isnan(part)), part)
+        ld.release([block])
+
+    (workers or Workers()).map(solve, range(len(ld.blocks)), f"Recovering the signs of {study.name}")
+    return replace(study, table=study.table.with_columns(z=pl.Series(z, nan_to_null=True)), signed=True)

@@ -1,0 +1,94 @@
+"""Beam search for the signs that best fit a block's LD."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betahat.kernels.jit import inline, kernel
+
+WIDTH = 32
+"""Partial assignments kept at each step."""
+RIDGE = 0.01
+_HOPELESS = 30.0
+"""An assignment whose χ² is this far behind the best is dropped even if there is room for it."""
+
+
+@inline
+def _swap(values: NDArray[np.generic], i: int, j: int) -> None:
+    values[i], values[j] = values[j], values[i]
+
+
+@inline
+def _take_out(rows: NDArray[np.float32], step: int, column: NDArray[np.float32]) -> None:
+    """Subtract Σ rows[q, step] × rows[q] from column[step:], four rows at a time. Rows from `step` on are 0."""
+    for q in range(0, step, 4):
+        a, b, c, d = rows[q, step], rows[q + 1, step], rows[q + 2, step], rows[q + 3, step]
+        for i in range(np.uint64(step), np.uint64(len(column))):
+            column[i] -= a * rows[q, i] + b * rows[q + 1, i] + c * rows[q + 2, i] + d * rows[q + 3, i]
+
+
+@inline
+def _offer(costs: NDArray[np.float64], moves: NDArray[np.int8], kept: int, cost: float, move: int) -> int:
+    """Insert a move among the cheapest so far, which are in order. Returns how many are kept now."""
+    place = kept
+    while place and costs[place - 1] > cost:
+        costs[place], moves[place] = costs[place - 1], moves[place - 1]
+        place -= 1
+    costs[place], moves[place] = cost, move
+    return min(kept + 1, WIDTH)
+
+
+@kernel
+def search(block: NDArray[np.int16], unit: float, order: NDArray[np.int64], z: NDArray[np.float64]) -> None:
+    """Negate some of z[order], all ≥ 0, so as to minimise z'(R + RIDGE × I)⁻¹z. `order` is shuffled.
+
+    That χ² is a sum over variants of (z − its prediction from earlier ones)² / the variance left, in any order
+    (a pivoted Cholesky factor). Each step takes the variant whose sign the best assignment makes surest, with
+    log odds 2 |z × prediction| / variance, so doubtful signs wait until their neighbours have spoken.
+    """
+    size = len(order)
+    factor, column = np.zeros((size + 4, size), np.float32), np.empty(size, np.float32)
+    variance, magnitude = np.empty(size, np.float32), np.empty(size, np.float32)
+    for i in range(size):
+        variance[i], magnitude[i] = 1 + RIDGE, z[order[i]]
+    predicted, following = np.zeros((WIDTH, size), np.float32), np.zeros((WIDTH, size), np.float32)
+    costs, offers = np.zeros(WIDTH + 1), np.zeros(WIDTH + 1)
+    moves, kept = np.empty((size, WIDTH + 1), np.int8), 1  # A move is 2 × its parent + whether it negates.
+    for step in range(size):
+        pick, surest = step, -1.0
+        for i in range(step, size):
+            sureness = magnitude[i] * (abs(predicted[0, i]) + np.float32(1e-3)) / variance[i]
+            if sureness > surest:
+                pick, surest = i, sureness
+        _swap(order, step, pick)
+        _swap(variance, step, pick)
+        _swap(magnitude, step, pick)
+        for q in range(step):
+            _swap(factor[q], step, pick)
+
+        scale = np.float32(1 / np.sqrt(variance[step]))
+        for i in range(step, size):
+            column[i] = block[order[step], order[i]] / unit
+        _take_out(factor, step, column)
+        for i in range(np.uint64(step + 1), np.uint64(size)):
+            factor[step, i] = column[i] * scale
+            variance[i] -= factor[step, i] ** 2
+
+        parents, kept = kept, 0
+        for parent in range(parents):
+            _swap(predicted[parent], step, pick)
+            for negated in range(2 if step else 1):
+                residual = ((1 - 2 * negated) * magnitude[step] - predicted[parent, step]) * scale
+                kept = _offer(offers, moves[step], kept, costs[parent] + residual**2, 2 * parent + negated)
+        while offers[kept - 1] > offers[0] + _HOPELESS:
+            kept -= 1
+        for child in range(kept):
+            parent, negated = moves[step, child] >> 1, moves[step, child] & 1
+            shift = np.float32(((1 - 2 * negated) * magnitude[step] - predicted[parent, step]) * scale)
+            for i in range(np.uint64(step + 1), np.uint64(size)):
+                following[child, i] = predicted[parent, i] + shift * factor[step, i]
+        predicted, following, costs, offers = following, predicted, offers, costs
+
+    child = 0
+    for step in range(size - 1, -1, -1):
+        z[order[step]] *= 1 - 2 * (moves[step, child] & 1)
+        child = moves[step, child] >> 1
