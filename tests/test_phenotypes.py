@@ -76,6 +76,14 @@ def test_minus_nine_is_missing_unless_it_is_among_its_neighbours(save):
     assert len(read_cohort(GENOTYPES, save(*rows("{iid} {}", range(-15, 15)))).phenotype) == 30
 
 
+def test_a_header_is_told_from_data_by_the_genotyped_ids(save):
+    named = replace(GENOTYPES, people=PEOPLE.with_columns(IID=pl.Series(["first", *PEOPLE["IID"][1:]])))
+    assert apply_lists(named, keep=save("first", "001", "002")).shape[0] == 3
+    lettered = replace(GENOTYPES, people=PEOPLE.with_columns(IID="m" + pl.col("IID")))
+    path = save("mouse sick", *rows("m{iid} {}", ["no", "yes"] * 15))
+    assert read_cohort(lettered, path, pheno_name="sick").phenotype.tolist() == [0, 1] * 15
+
+
 def test_the_trait_of_the_fam_file():
     own = replace(GENOTYPES, people=PEOPLE.with_columns(phenotype=pl.Series([*"0" * 14, *"12" * 8])))
     assert read_cohort(own, None).phenotype.tolist() == [0, 1] * 8

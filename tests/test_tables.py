@@ -128,6 +128,8 @@ def test_numbers_as_people_write_them():
     cells = pl.Series("x", ["1,234.5", "−2", "1.5D-2", "NA", "12 345", None])
     assert numbers(cells, "f").to_list() == [1234.5, -2, 0.015, None, 12345, None]
     assert integers(pl.Series(["1e+05", "16,050,075", "7.0", "."]), "f").to_list() == [100000, 16050075, 7, None]
+    assert numbers(pl.Series(["0,5", "1,234"]), "f").to_list() == [0.5, 1.234]
+    assert integers(pl.Series(["16.050.075", "2.500"]), "f").to_list() == [16050075, 2500]
     for cell, cause in (("1,234", "decimals or thousands"), ("<0.01", "'<0.01', which is not a number")):
         with pytest.raises(InputError, match=cause):
             numbers(pl.Series("x", [cell, "2"]), "f")

@@ -7,6 +7,7 @@ import polars as pl
 
 from betahat.data.variants import People
 from betahat.errors import InputError
+from betahat.formats.sniff import NUMBER
 from betahat.formats.tables import find_column, listing, open_table
 
 _FAMILY = ("FID", "family_id", "family", "ID_1")
@@ -59,6 +60,12 @@ def read_people(path: str | Path, people: People, *, ids_only: bool = False, str
     if named:
         choices = [(find_column(cells.columns, *_FAMILY), named)]
     else:
+        top = table.columns if table.has_header else cells.row(0)
+        names = len(set(top)) == len(top) and all(cell and not NUMBER.fullmatch(cell) for cell in top)
+        header = (table.has_header or names) and not ids_only and not people["IID"].is_in(top[:2]).any()
+        if header != table.has_header:  # A genotyped id tells data from a header better than its look does.
+            table = open_table(path, header=header, ragged=ids_only)
+            cells = table.read()
         first, *rest = cells.columns
         choices = [(first, rest[0])] if len(rest) > (0 if ids_only else 1) else []
         choices.append((None, first))

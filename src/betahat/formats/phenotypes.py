@@ -67,7 +67,7 @@ def _covariate(cells: pl.Series, used: np.ndarray, source: str | Path) -> dict[s
     if 2 * numeric.sum() >= (present != "-9").sum():
         return {cells.name: _without_missing_code(numbers(cells, source).to_numpy())}
     cells = cells.set(cells == "-9", None)
-    spelling = cells.str.to_lowercase()
+    spelling = cells.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     levels = pl.DataFrame({"key": spelling, "name": cells}).filter(used).drop_nulls().group_by("key").min().sort("key")
     if len(levels) > min(MAX_LEVELS, max(2, used.sum() // 2)):
         raise InputError(

@@ -124,6 +124,13 @@ class _Rows:
             for name in (*STATISTICS, *_COUNTS, *_FREQUENCIES)
             if name in columns and name != "direction"
         }
+        if "n" in found and (found["n"] < 1000).all() and (found["n"] % 1 > 0).any():
+            cells = text(rows[columns["n"]])
+            if cells.str.contains(r"^\d+(?:\.\d{3})?$").all():
+                raise InputError(
+                    f"{self.table.path}: in column {cells.name}, the point of {found['n'].max()!r} may mark "
+                    "decimals or thousands; write sample sizes as whole numbers"
+                )
         if "p" in found and (found["p"] < 1e-300).any():
             found["log_p"] = _tiny_log_p(rows[columns["p"]], found["p"])
         if "direction" in columns:

@@ -25,6 +25,7 @@ _HEAD_LINES = 500
 """Lines below the opening comments from which the layout is found."""
 _BATCH_LINES = 2**17
 _FILLER = ' \t\r"\u00a0'
+_THOUSANDS = ",' \u00a0\u202f"
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _COMMENT = r"^\s*#(?:[^N]|N[^A/]|N?$)"
 
@@ -68,16 +69,22 @@ def numbers(cells: pl.Series, source: str | Path, *, counts: bool = False) -> pl
 
 
 def _respelled(cells: pl.Series, source: str | Path, counts: bool) -> pl.Series:
-    """Numbers with thousands marks, a typographic minus or Fortran's exponent."""
+    """Numbers with decimal commas, thousands marks, a typographic minus or Fortran's exponent."""
     plain = cells.str.replace_all("−", "-").str.replace(r"(\d)[dD]([-+]?\d+)$", "${1}e${2}")
     commas = plain.str.contains(sniff.GROUPED % "," + r"(?:\.\d+)?$")
-    if commas.any() and not counts and not plain.str.contains(r"\.|,.*,").any():
+    if (plain.str.contains(r"^[-+]?\d*,\d+(?:[eE][-+]?\d+)?$") & ~commas).any():
+        plain = plain.str.replace(",", ".", literal=True)
+    elif commas.any() and not counts and not plain.str.contains(r"\.|,.*,").any():
         raise InputError(
             f"{source}: in column {cells.name}, the comma of {plain.filter(commas)[0]!r} may mark decimals "
             "or thousands; write it with a decimal point or with no comma"
         )
-    grouped = commas | plain.str.contains(sniff.GROUPED % "' \u00a0\u202f" + r"(?:\.\d+)?$")
-    plain = plain.str.replace_all("[,' \u00a0\u202f]", "").zip_with(grouped.fill_null(False), plain)
+    elif counts and plain.str.contains(r"^\d+\.\d{3}\.\d{3}").any():
+        plain = plain.str.replace_all(".", "", literal=True).zip_with(
+            plain.str.contains(sniff.GROUPED % "." + "$").fill_null(False), plain
+        )
+    grouped = plain.str.contains(sniff.GROUPED % _THOUSANDS + r"(?:\.\d+)?$")
+    plain = plain.str.replace_all(f"[{_THOUSANDS}]", "").zip_with(grouped.fill_null(False), plain)
     values = plain.cast(pl.Float64, strict=False)
     wrong = cells.filter(values.is_null()).drop_nulls()
     if len(wrong):
