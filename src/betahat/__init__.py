@@ -9,6 +9,9 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "fit": "analyses.fit",
+    "Fit": "analyses.results",
+    "FitOptions": "analyses.fit_options",
     "Cohort": "data.cohort",
     "Genotypes": "data.genotypes",
     "InputError": "errors",

@@ -3,6 +3,8 @@ from betahat.analyses.check import check as check
 from betahat.analyses.cojo import cojo as cojo
 from betahat.analyses.evaluate import Evaluation as Evaluation
 from betahat.analyses.evaluate import evaluate as evaluate
+from betahat.analyses.fit import fit as fit
+from betahat.analyses.fit_options import FitOptions as FitOptions
 from betahat.analyses.gwas import gwas as gwas
 from betahat.analyses.ld import build_ld as build_ld
 from betahat.analyses.ldsc import ldsc as ldsc
@@ -11,6 +13,7 @@ from betahat.analyses.qc import QC as QC
 from betahat.analyses.qc import Filters as Filters
 from betahat.analyses.qc import qc as qc
 from betahat.analyses.region import region as region
+from betahat.analyses.results import Fit as Fit
 from betahat.analyses.score import Scores as Scores
 from betahat.analyses.score import score as score
 from betahat.analyses.simulate import Design as Design

@@ -1,0 +1,70 @@
+"""The main job: loci, heritability and weights from a cohort, studies, or both."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.analyses.fit_options import FitOptions, InferenceName, Method, ModelName, PriorName
+from betahat.analyses.problem import pose
+from betahat.analyses.results import Fit
+from betahat.analyses.select import select_studies
+from betahat.analyses.solve import Modeller, solve
+from betahat.analyses.summarise import summarise
+from betahat.data.cohort import Cohort
+from betahat.data.genotypes import Genotypes
+from betahat.data.ld import LD
+from betahat.data.study import Study
+from betahat.errors import InputError
+from betahat.parallel import Workers, single_threaded_blas
+
+_MOST_CATEGORIES = 50
+
+
+def fit(
+    cohort: Cohort | None = None,
+    studies: Sequence[Study] = (),
+    ld: LD | Genotypes | None = None,
+    *,
+    model: ModelName = "auto",
+    prior: PriorName = "auto",
+    inference: InferenceName | None = None,
+    seed: int = 0,
+    options: FitOptions | None = None,
+    workers: Workers | None = None,
+) -> Fit:
+    """Fit Bayesian multi-SNP regression to whatever evidence is given.
+
+    Args:
+        ld: An LD reference, or genotypes to make one from. Left out, the cohort serves.
+        model: "auto" is sparse regression for a cohort, RSS for a study, and the joint model for several
+            sources. "igess" is IGESS as published, which reads the studies' p-values alone.
+        inference: "mcmc" gives calibrated probabilities, and is the default but for IGESS. "vb" is the fast
+            route to weights.
+        seed: The same seed gives the same result on any number of threads.
+    """
+    workers, options = workers or Workers(), options or FitOptions()
+    method = Method(model, prior, inference or ("vb" if model == "igess" else "mcmc"), seed, options)
+    check_trait(cohort, studies, options)
+    with single_threaded_blas():
+        problem = pose(cohort, studies, ld, igess=model == "igess", workers=workers)
+        modeller, selection = Modeller(problem, method, workers), None
+        if options.select and problem.cohort:
+            selection = select_studies(modeller, problem.cohort, workers)
+            modeller.problem = problem.using(selection.selected, "Left out: it did not improve cross-validation.")
+        chosen = modeller.model(modeller.cohort_source(problem.cohort, workers) if problem.cohort else None)
+        return replace(summarise(chosen, solve(chosen, workers)), selection=selection)
+
+
+def check_trait(cohort: Cohort | None, studies: Sequence[Study], options: FitOptions) -> None:
+    """Refuse options that do not suit the evidence."""
+    if options.select and not (cohort and studies):
+        raise InputError("selecting studies needs a cohort to cross-validate in, and studies to choose from")
+    if options.link == "probit" and not (cohort and cohort.binary):
+        raise InputError("link: probit needs a cohort with a case-control trait")
+    if options.ordinal and not (cohort and len(np.unique(cohort.phenotype)) <= _MOST_CATEGORIES):
+        raise InputError(f"ordinal: this needs a cohort whose trait has at most {_MOST_CATEGORIES} values")
+    if options.prevalence is not None and not (cohort.binary if cohort else studies and studies[0].effective_n):
+        raise InputError(
+            "prevalence: this needs a case-control cohort, or a first study whose cases and controls are given"
+        )

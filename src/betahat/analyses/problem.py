@@ -1,0 +1,213 @@
+"""A cohort, studies and LD brought onto one list of variants, with shared people removed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from betahat.analyses.gwas import gwas
+from betahat.analyses.ld import build_ld, usable_variants
+from betahat.analyses.overlap import remove_overlaps
+from betahat.analyses.results import StudyVerdict
+from betahat.analyses.union import Union, reblock, unite, with_frequency
+from betahat.data.align import align
+from betahat.data.cohort import Cohort
+from betahat.data.genotypes import Genotypes
+from betahat.data.ld import LD
+from betahat.data.ld_partition import chromosome_bounds, partition
+from betahat.data.study import Study, require_all_variants
+from betahat.data.variants import Dropped, Floats, Indices, Variants, dropped, genome_order
+from betahat.errors import InputError
+from betahat.parallel import Workers
+
+MAX_STUDIES = 32
+"""In the joint model. IGESS takes any number."""
+
+_VB_BLOCK = 64
+_COHORT_BLOCK = 256
+_JOINT_ENTRIES = 500_000_000
+"""Roughly the most correlations that a joint fit keeps, over all its sources, when it makes its own LD."""
+_STATISTICS = ("z", "log_p", "se", "n")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Every table here has one row per row of `variants`."""
+
+    variants: Variants
+    bounds: Indices
+    cohort: Cohort | None
+    ld: LD | None = None
+    """None when no study is set against LD: in IGESS, and for a cohort alone."""
+    studies: tuple[Study, ...] = ()
+    """Those in use. With no cohort, the first is the one whose effects are reported."""
+    verdicts: tuple[StudyVerdict, ...] = ()
+    union: Union | None = None
+    dropped: Dropped = field(default_factory=dropped)
+
+    @cached_property
+    def chromosomes(self) -> tuple[pl.Series, Indices]:
+        """Their names, and the number of each block's."""
+        of_block = self.variants["chrom"].gather(self.bounds[:-1]).fill_null("unknown")
+        names = of_block.unique(maintain_order=True)
+        return names, of_block.replace_strict(names, range(len(names))).to_numpy()
+
+    @cached_property
+    def deviation(self) -> Floats:
+        """The standard deviation of each genotype, by which effects are standardised."""
+        frequency = self.variants["frequency"].to_numpy()
+        expected = np.sqrt(2 * frequency * (1 - frequency))
+        if self.cohort is None:
+            return expected
+        own = np.sqrt(self.cohort.genotypes.moments.variance)
+        return own if self.union is None else np.where(self.union.typed, own, expected)
+
+    def using(self, names: Sequence[str], reason: str = "") -> "Problem":
+        """With these studies only. The others' verdicts get the reason."""
+        verdicts = (
+            replace(v, used=False, reason=reason) if v.used and v.name not in names else v for v in self.verdicts
+        )
+        return replace(self, studies=tuple(s for s in self.studies if s.name in names), verdicts=tuple(verdicts))
+
+
+def pose(
+    cohort: Cohort | None, studies: Sequence[Study], ld: LD | Genotypes | None, *, igess: bool, workers: Workers
+) -> Problem:
+    """Check the evidence and line it up."""
+    _check_evidence(cohort, studies, ld, igess)
+    if cohort is None:
+        problem = _summaries_alone(studies, ld or studies[0].ld, workers)  # type: ignore[arg-type]
+    elif igess or not studies:
+        problem = _on_cohort(_varying(cohort), studies, igess, workers)
+    else:
+        problem = _cohort_and_ld(_varying(cohort), studies, ld, workers)
+    lost = [problem.dropped, *(study.dropped for study in problem.studies)]
+    return replace(_separated(problem, workers), dropped=pl.concat(lost, rechunk=False))
+
+
+def _check_evidence(cohort: Cohort | None, studies: Sequence[Study], ld: LD | Genotypes | None, igess: bool) -> None:
+    if cohort is None and (igess or not studies):
+        raise InputError(
+            "IGESS needs a cohort" if igess else "there is nothing to fit: give a cohort, studies, or both"
+        )
+    if cohort is None and ld is None and studies[0].ld is None:
+        raise InputError("without a cohort, studies need LD: give genotypes of the same ancestry, or an LD folder")
+    if len(studies) > MAX_STUDIES and not igess:
+        raise InputError(f"{len(studies)} studies are past the limit of {MAX_STUDIES}; meta-analyse some of them first")
+    for name, count in Counter(["cohort", *(study.name for study in studies)]).items():
+        if count > 1:
+            raise InputError(f"{name}: two sources have this name; give each study its own")
+    for study in studies:
+        require_all_variants(study)
+        if study.signed and not igess and not study.table["n"].count():
+            raise InputError(
+                f"{study.source or study.name}: it has no sample size; give n, or cases and controls, beside the file"
+            )
+
+
+def _varying(cohort: Cohort) -> Cohort:
+    cohort = cohort.take_variants(cohort.genotypes.moments.variance > 0, "monomorphic")
+    if not cohort.genotypes.shape[1]:
+        raise InputError(f"{cohort.genotypes.name}: no variant varies among the people with {cohort.trait}")
+    order = genome_order(cohort.genotypes.variants)
+    return cohort if (np.diff(order) > 0).all() else cohort.take_variants(order)
+
+
+def _aligned(studies: Sequence[Study], variants: Variants, workers: Workers) -> tuple[Study, ...]:
+    """A study of another ancestry is not judged by these frequencies."""
+    plain = variants.drop("frequency")
+    return tuple(workers.map(lambda study: align(study, plain if study.ld else variants), studies))
+
+
+def _only_at(study: Study, kept: NDArray[np.bool_]) -> Study:
+    return replace(study, table=study.table.with_columns(pl.when(pl.Series(kept)).then(pl.col(_STATISTICS))))
+
+
+def _on_cohort(cohort: Cohort, studies: Sequence[Study], igess: bool, workers: Workers) -> Problem:
+    """Any blocks give the same fit here. Short ones are quickest; cuts at weak LD let effects swap."""
+    variants = with_frequency(cohort.genotypes)
+    if igess:
+        borders = chromosome_bounds(variants)
+        bounds = np.concatenate([*(np.arange(*pair, _VB_BLOCK) for pair in pairwise(borders)), borders[-1:]])
+    else:
+        bounds = partition(cohort.genotypes, _COHORT_BLOCK, workers)
+    return Problem(
+        variants, bounds, cohort, None, _aligned(studies, variants, workers), dropped=cohort.genotypes.dropped
+    )
+
+
+def _summaries_alone(studies: Sequence[Study], panel: LD | Genotypes, workers: Workers) -> Problem:
+    ld = panel if isinstance(panel, LD) else build_ld(panel, workers=workers)
+    aligned = sorted(_aligned(studies, ld.variants, workers), key=lambda study: not study.signed)
+    if not aligned[0].signed:
+        raise InputError(
+            f"{aligned[0].source or aligned[0].name}: p-values alone give no effects; add a cohort or a signed study"
+        )
+    kept = _in_any(aligned)
+    lost = pl.concat([ld.dropped, dropped("variant", ld.variants["id"].filter(~kept), ld.name, "in no study")])
+    ld = ld.take(kept)
+    studies = tuple(replace(study, table=study.table.filter(kept)) for study in aligned)
+    return Problem(ld.variants, ld.bounds, None, ld, studies, dropped=lost)
+
+
+def _in_any(studies: Sequence[Study]) -> NDArray[np.bool_]:
+    return np.logical_or.reduce([study.table["z"].is_not_null().to_numpy() for study in studies])
+
+
+def _cohort_and_ld(cohort: Cohort, studies: Sequence[Study], panel: LD | Genotypes | None, workers: Workers) -> Problem:
+    if panel is None:
+        genotypes = usable_variants(cohort.genotypes)
+        widest = int(np.clip(_JOINT_ENTRIES / genotypes.shape[1] / (len(studies) + 2), 256, 1024))
+        ld = build_ld(genotypes, max_block=widest, workers=workers)
+        aligned = _aligned(studies, ld.variants, workers)
+        return Problem(ld.variants, ld.bounds, replace(cohort, genotypes=genotypes), ld, aligned, dropped=ld.dropped)
+    ld = panel if isinstance(panel, LD) else build_ld(panel, workers=workers)
+    union = unite(cohort.genotypes, ld, _in_any(_aligned(studies, ld.variants, workers)), workers)
+    covered = np.arange(len(union.typed)) < union.covered
+    aligned = tuple(_only_at(study, covered) for study in _aligned(studies, union.ld.variants, workers))
+    cohort = replace(cohort, genotypes=union.genotypes)
+    return Problem(union.ld.variants, union.ld.bounds, cohort, union.ld, aligned, (), union, union.genotypes.dropped)
+
+
+def _own_tests(problem: Problem, cohort: Cohort, workers: Workers) -> Study:
+    """The cohort's single-SNP tests, at the variants that it has typed."""
+    numbered = problem.variants.with_columns(id=pl.int_range(pl.len()).cast(pl.String))
+    genotypes = cohort.genotypes.take_variants(np.arange(len(numbered)))
+    vars(genotypes)["variants"] = numbered
+    tests = gwas(replace(cohort, genotypes=genotypes), test="linear", workers=workers)
+    table = numbered.join(tests.table.select("id", *_STATISTICS), on="id", how="left", maintain_order="left")
+    study = replace(tests, table=table)
+    if problem.union is None:
+        return study
+    return _only_at(
+        replace(study, table=table.with_columns(pl.col("z") * np.sign(problem.union.stretch))), problem.union.typed
+    )
+
+
+def _separated(problem: Problem, workers: Workers) -> Problem:
+    """Remove shared people, then give each study the LD and the signs that the model needs."""
+    if not problem.studies:
+        return problem
+    cohort, ld = problem.cohort, problem.ld
+    own = _own_tests(problem, cohort, workers) if cohort else None
+    reference = ld or cohort.genotypes  # type: ignore[union-attr]
+    studies, verdicts = remove_overlaps(problem.studies, reference, workers, own)
+    if ld is not None:
+        studies = [_with_own_ld(study, ld, workers) for study in studies]
+    return replace(problem, studies=tuple(studies), verdicts=tuple(verdicts))
+
+
+def _with_own_ld(study: Study, ld: LD, workers: Workers) -> Study:
+    if study.ld is not None:
+        own, covered = reblock(study.ld, ld)
+        study = _only_at(replace(study, ld=own), covered)
+    if study.signed:
+        return study
+    from betahat.analyses.signs import recover_signs
+
+    return replace(recover_signs(study, study.ld or ld, workers), signed=False)

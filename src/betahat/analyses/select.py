@@ -1,0 +1,126 @@
+"""Forward stepwise selection of studies by cross-validation (Dai et al. 2017).
+
+Candidates are fitted by variational Bayes. Within a fold they share its Gram matrices and its passes over the
+genotypes, and start from the fit of the studies chosen so far.
+"""
+
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from betahat.analyses import folds
+from betahat.analyses.results import Interval, Selection
+from betahat.analyses.solve import Model, Modeller
+from betahat.data.cohort import Cohort
+from betahat.data.variants import Floats
+from betahat.inference import vb
+from betahat.inference.run import Run
+from betahat.model.prior import Prior
+from betahat.model.tilt import PValues
+from betahat.parallel import Workers
+
+_LOOSER = 20
+"""Predictions settle long before the bound does."""
+_PATH = pl.Schema({"round": pl.Int64(), "study": pl.String(), "score": pl.Float64(), "outcome": pl.String()})
+
+
+@dataclass(frozen=True, eq=False)
+class _Fitted:
+    """What is kept of one candidate in one fold."""
+
+    score: Floats
+    effects: Floats
+    prior: Prior
+    alpha: Floats
+
+
+class _Fold:
+    def __init__(self, modeller: Modeller, train: Cohort, test: Cohort, workers: Workers) -> None:
+        self.modeller, self.test, self.source = modeller, test, modeller.cohort_source(train, workers)
+        self.current: _Fitted | None = None
+
+    def _start(self, model: Model) -> Run:
+        run = model.start()
+        if self.current is not None:
+            run.state.effects[: len(self.current.effects)] = self.current.effects
+            run.state.effects[len(self.current.effects) :] = self.current.effects[0]
+            run.likelihood.refresh()
+            if isinstance(run.tilt, PValues):
+                run.prior, run.tilt.log_alpha[:-1] = deepcopy(self.current.prior), np.log(self.current.alpha)
+                run.likelihood.terms[0].update_noise(None)
+        return run
+
+    def fit(self, candidates: list[list[str]], workers: Workers) -> list[_Fitted]:
+        """Fit each list of studies, and score the held-out people."""
+        runs = [self._start(self.modeller.model(self.source, names)) for names in candidates]
+        vb.maximise(runs, _LOOSER * vb.default_tolerance(len(self.source.z)), vb.MAX_ITERATIONS, workers)
+        return [
+            _Fitted(
+                folds.predict(run.state.effects[0], self.source, self.test),
+                run.state.effects,
+                run.prior,
+                run.describe().get("alpha", np.empty(0)),
+            )
+            for run in runs
+        ]
+
+
+def _stepwise(modeller: Modeller, cohort: Cohort, workers: Workers) -> tuple[list[str], pl.DataFrame]:
+    """Each round adds the best candidate, and discards for good those that do not beat the current score."""
+    count, metric = modeller.method.options.folds, folds.metric_name(cohort)
+    fold, each = folds.assign_folds(cohort, count, modeller.method.seed), workers.share(count)
+    splits = workers.map(
+        lambda k: _Fold(modeller, cohort.take_people(fold != k), cohort.take_people(fold == k), each),
+        range(count),
+        "Cutting folds",
+    )
+
+    def compare(candidates: list[list[str]]) -> list[float]:
+        """Score the candidates, and leave each fold at the best one."""
+        task = f"Choosing study {len(candidates[0])}" if candidates[0] else "Fitting no studies"
+        fits = workers.map(lambda split: split.fit(candidates, each), splits, task)
+        scores = np.mean(
+            [
+                [folds.accuracy(fitted.score, folds.outcome(split.test), metric) for fitted in row]
+                for split, row in zip(splits, fits, strict=True)
+            ],
+            axis=0,
+        )
+        for split, row in zip(splits, fits, strict=True):
+            split.current = row[scores.argmax()]
+        return [float(score) for score in scores]
+
+    chosen: list[str] = []
+    left, (current,) = [study.name for study in modeller.problem.studies], compare([[]])
+    path: list[tuple[int, str | None, float, str]] = [(0, None, current, "start")]
+    while left:
+        scores = dict(zip(left, compare([[*chosen, name] for name in left]), strict=True))
+        best = max(left, key=scores.__getitem__)
+        for name, score in scores.items():
+            outcome = "discarded" if score <= current else "added" if name == best else "kept"
+            path.append((len(chosen) + 1, name, score, outcome))
+        left = [name for name in left if scores[name] > current and name != best]
+        if scores[best] > current:
+            chosen, current = [*chosen, best], scores[best]
+    return chosen, pl.DataFrame(path, _PATH, orient="row")
+
+
+def _outer_accuracy(modeller: Modeller, cohort: Cohort, workers: Workers) -> Interval:
+    """Select and fit without one fold's people, and measure in those."""
+    method, metric = modeller.method, folds.metric_name(cohort)
+    held = folds.assign_folds(cohort, max(method.options.folds, 5), method.seed + 1) == 0
+    train, test = cohort.take_people(~held), cohort.take_people(held)
+    chosen, _ = _stepwise(modeller, train, workers)
+    score, trait = _Fold(modeller, train, test, workers).fit([chosen], workers)[0].score, folds.outcome(test)
+    resamples = folds.family_resamples(folds.families(cohort)[held], method.seed)
+    low, high = np.quantile([folds.accuracy(score[who], trait[who], metric) for who in resamples], (0.025, 0.975))
+    return Interval(folds.accuracy(score, trait, metric), float(low), float(high))
+
+
+def select_studies(modeller: Modeller, cohort: Cohort, workers: Workers) -> Selection:
+    """Choose among the problem's studies. The winning score is optimistic; `outer` is not."""
+    chosen, path = _stepwise(modeller, cohort, workers)
+    outer = _outer_accuracy(modeller, cohort, workers) if modeller.method.options.outer_split else None
+    return Selection(folds.metric_name(cohort), path, tuple(chosen), outer)

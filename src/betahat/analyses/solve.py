@@ -1,0 +1,143 @@
+"""From a problem and a method to a posterior."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from betahat.analyses.fit_options import Method
+from betahat.analyses.problem import Problem
+from betahat.data.cohort import Cohort
+from betahat.data.study import Study
+from betahat.data.variants import Floats
+from betahat.errors import InputError
+from betahat.inference import mcmc, vb
+from betahat.inference.posterior import Posterior
+from betahat.inference.run import Run
+from betahat.model import adaptive
+from betahat.model.ash import Ash, ash_grid
+from betahat.model.bslmm import Bslmm
+from betahat.model.cohort import CohortSource, cohort_source
+from betahat.model.joint import Joint, Member
+from betahat.model.likelihood import Evidence
+from betahat.model.prior import Prior
+from betahat.model.study import StudySource, study_source
+from betahat.model.tilt import PValues, p_value_rows
+from betahat.parallel import Workers
+
+_START_SHARES = (1.0, 0.3, 3.0, 0.1)
+"""Chains and restarts begin with these multiples of the usual share of causal variants, in turn."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Evidence and the recipe for a prior: all that is needed to start a run."""
+
+    problem: Problem
+    method: Method
+    evidence: Evidence
+    studies: Sequence[Study]
+    p_values: list[Floats]
+
+    def start(self, number: int = 0) -> Run:
+        """The run of one chain or restart."""
+        share = _START_SHARES[number % len(_START_SHARES)] * 0.7 ** (number // len(_START_SHARES))
+        log_variance = 2 * np.log(self.problem.deviation)
+        log_variance -= log_variance.mean()
+        if self.method.model == "igess":
+            power = 0.0 if self.method.options.standardise else 1.0
+        else:
+            power = adaptive.POWER if self.method.prior == "auto" else 1.0
+        spread = adaptive.spread_at(log_variance, power)
+        if power == 1:  # So that the prior's h is the share of variance that it expects to explain.
+            spread /= np.sqrt(np.mean(spread**2))
+        tilt = PValues(self.p_values) if self.p_values else None
+        return Run(self.evidence, self._prior(share, log_variance), spread, tilt)
+
+    def _prior(self, share: float, log_variance: Floats) -> Prior:
+        name, people, count = self.method.prior, self.evidence.people, len(log_variance)
+        if len(people) > 1:
+            members = [Member(people[0])] * (len(people) - len(self.studies))
+            members += [
+                Member(size, study.signed, study.table["n"].count() > 0)
+                for study, size in zip(self.studies, people[len(members) :], strict=True)
+            ]
+            return Joint(members, adaptive.RATIOS if name == "auto" else np.ones(1), pi=0.003 * share)
+        if name == "ash":
+            return Ash(ash_grid(self.evidence), people[0] / share)
+        if name == "auto" and self.method.model == "auto":
+            return adaptive.Adaptive(people[0], log_variance, pi=0.003 * share)
+        pi = min(max(0.01 * share, 1 / count), 0.5)
+        h = 0.5 if self.evidence.cohort else min(0.5, 10 * pi * count / people[0])
+        return Bslmm(count, polygenic=name == "bslmm", h=h, pi=pi)
+
+
+class Modeller:
+    """Makes models from any of a problem's people and studies, preparing each study once."""
+
+    def __init__(self, problem: Problem, method: Method, workers: Workers) -> None:
+        self.problem, self.method = problem, method
+        self._sources: dict[str, StudySource] = {}
+        self._p_values: dict[str, Floats] = {}
+        several = len(problem.studies) + (problem.cohort is not None) > 1
+        if method.model == "auto" and several and method.prior not in ("auto", "bvsr"):
+            raise InputError(f"prior: the joint model takes auto or bvsr; {method.prior} is for a single source")
+        for study in problem.studies:
+            if method.model == "igess":
+                self._p_values[study.name] = p_value_rows(study.table["log_p"].to_numpy())
+            else:
+                self._sources[study.name] = self._study_source(study, workers)
+
+    def _study_source(self, study: Study, workers: Workers) -> StudySource:
+        problem, stretch = self.problem, np.ones(1)
+        if not study.table["n"].count():  # The prior lets such a study's scale differ from the first source's.
+            guess = len(problem.cohort.phenotype) if problem.cohort else problem.studies[0].table["n"].median()
+            study = replace(study, table=study.table.with_columns(n=pl.lit(guess, pl.Float64)))
+        if study.ld is not None:  # Across ancestries it is the effect per allele that carries over.
+            frequency = study.ld.variants["frequency"].to_numpy()
+            stretch = np.sqrt(2 * frequency * (1 - frequency)) / problem.deviation
+        exact = self.method.options.exact_ld
+        return study_source(study, study.ld or problem.ld, workers, exact=exact, stretch=stretch)  # type: ignore[arg-type]
+
+    def cohort_source(self, cohort: Cohort, workers: Workers) -> CohortSource:
+        """The evidence of the problem's cohort, or of some of its people."""
+        stretch = self.problem.union.stretch if self.problem.union else None
+        probit = self.method.options.link == "probit"
+        return cohort_source(cohort, self.problem.bounds, workers, probit=probit, stretch=stretch)
+
+    def model(self, cohort: CohortSource | None, names: Sequence[str] | None = None) -> Model:
+        """The model of a cohort, if any, and the named studies; by default, all."""
+        by_name = {study.name: study for study in self.problem.studies}
+        studies = list(by_name.values()) if names is None else [by_name[name] for name in names]
+        sources = [self._sources[study.name] for study in studies if study.name in self._sources]
+        p_values = [self._p_values[study.name] for study in studies if study.name in self._p_values]
+        return Model(self.problem, self.method, Evidence([cohort, *sources] if cohort else sources), studies, p_values)
+
+
+def schedule(evidence: Evidence, method: Method) -> mcmc.Schedule:
+    """Small problems can afford more chains and longer ones. The rule looks at sizes alone, never at the clock."""
+    sources, variants = evidence.z.shape
+    seconds = 1e-9 * variants * (20 + 12 * sources + (0.02 * evidence.people[0] if evidence.cohort else 0))
+
+    def affordable(budget: float, least: int, most: int) -> int:
+        return 50 * math.ceil(min(max(budget / seconds, least), most) / 50)
+
+    return mcmc.Schedule(
+        chains=method.options.chains or (4 if seconds < 0.005 else 2),
+        least_burn_in=affordable(0.1, 100, 300) * (1 if sources == 1 else 2),
+        least_draws=affordable(0.3, 250, 1000),
+        most=max(method.options.max_iterations or affordable(30, 3000, 20000), 8),
+    )
+
+
+def solve(model: Model, workers: Workers) -> Posterior:
+    """Run the model's inference to its end."""
+    method, (_, chromosomes) = model.method, model.problem.chromosomes
+    if method.inference == "mcmc":
+        return mcmc.sample(model.start, schedule(model.evidence, method), chromosomes, method.seed, workers)
+    runs = [model.start(number) for number in range(1 + method.options.restarts)]
+    tolerance = vb.default_tolerance(len(model.problem.variants))
+    climbs = vb.maximise(runs, tolerance, method.options.max_iterations or vb.MAX_ITERATIONS, workers)
+    return vb.summarise(max(climbs, key=lambda climb: climb.bounds[-1]), chromosomes, method.seed)

@@ -1,0 +1,114 @@
+"""One list of variants for a cohort and an outside LD reference that cover different ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from betahat.data.align import match_variants
+from betahat.data.genotypes import Genotypes, Store
+from betahat.data.ld import LD, UNIT
+from betahat.data.ld_partition import partition
+from betahat.data.variants import VARIANT_SCHEMA, Floats, Indices, Variants
+from betahat.parallel import Workers
+
+_RIDGE = 0.02
+_BLOCK = 256
+
+
+def with_frequency(genotypes: Genotypes) -> Variants:
+    """The variants, with the frequency of each effect allele among these people."""
+    return genotypes.variants.select(*VARIANT_SCHEMA, frequency=genotypes.moments.mean / 2)
+
+
+def _imputers(ld: LD, typed: NDArray[np.bool_]) -> Iterator[tuple[Indices, Indices, Floats]]:
+    """For each block with gaps: its typed variants, its others, and the regression of those on these."""
+    for b in range(len(ld.blocks)):
+        have, lack = np.flatnonzero(typed[ld.span(b)]), np.flatnonzero(~typed[ld.span(b)])
+        if len(lack):
+            rows = ld.blocks[b][have] / UNIT
+            slopes = np.linalg.solve(rows[:, have] + _RIDGE * np.eye(len(have)), rows[:, lack])
+            yield ld.bounds[b] + have, ld.bounds[b] + lack, slopes
+            ld.release([b])
+
+
+@dataclass(frozen=True, eq=False)
+class Union:
+    """The reference's variants, followed by those that only the cohort has, which the LD leaves unlinked.
+
+    Where the cohort lacks a variant it is imputed from its neighbours. Leaving it at 0 would hand its signal
+    to a tag.
+    """
+
+    ld: LD
+    genotypes: Genotypes
+    stretch: Floats
+    """Turns the cohort's standardised genotypes into the fit's: −1 for the other allele, √info if imputed."""
+    typed: NDArray[np.bool_]
+    covered: int
+    """How many variants come from the reference."""
+
+    def onto_typed(self, effects: Floats) -> Floats:
+        """Standardised effects on the cohort's own variants that give the same genetic values."""
+        moved = effects * self.typed
+        for have, lack, slopes in _imputers(self.ld, self.typed):
+            moved[have] += slopes @ effects[lack]
+        return moved
+
+
+def unite(genotypes: Genotypes, ld: LD, wanted: NDArray[np.bool_], workers: Workers) -> Union:
+    """Join the cohort's variants to those of the reference's that it has or that are `wanted`."""
+    match = match_variants(with_frequency(genotypes), ld.variants, genotypes.name)
+    row, sign = np.full(len(ld.variants), -1), np.ones(len(ld.variants))
+    known = match.sign != 0
+    row[match.ours[known]], sign[match.ours[known]] = match.theirs[known], match.sign[known]
+    kept = wanted | (row >= 0)
+    ld, row, sign = ld.take(kept), row[kept], sign[kept]
+    deviation = np.sqrt((2 * ld.variants["frequency"] * (1 - ld.variants["frequency"])).to_numpy())
+    stores, rows = list(genotypes.stores), genotypes.rows[row]
+    stored = sum(len(store.data) for store in stores)
+    for have, lack, slopes in _imputers(ld, row >= 0):
+        neighbours = genotypes.take_variants(row[have])
+        values = neighbours.unpack(neighbours.standardised, slice(None))[:, genotypes.lanes]
+        predicted = (slopes * sign[have, None]).T.astype(np.float32) @ values
+        copies = np.zeros((len(lack), stores[0].people), np.float32)
+        copies[:, genotypes.columns] = (
+            2 * ld.variants["frequency"][lack].to_numpy()[:, None] + deviation[lack, None] * predicted
+        )
+        stores.append(Store.pack(copies.clip(0, 2)))
+        rows[lack], stored = stored + np.arange(len(lack)), stored + len(lack)
+
+    alone = genotypes.take_variants(np.setdiff1d(np.arange(genotypes.shape[1]), row))
+    widths = np.diff(partition(alone, _BLOCK, workers)) if alone.shape[1] else []
+    variants = pl.concat([ld.variants, with_frequency(alone)], how="diagonal")
+    united = replace(genotypes, variants=variants, stores=tuple(stores), rows=np.concatenate([rows, alone.rows]))
+    typed = np.concatenate([row >= 0, np.ones(alone.shape[1], bool)])
+    stretch = np.concatenate([sign, np.ones(alone.shape[1])])
+    stretch[~typed] = np.sqrt(united.moments.variance[~typed]) / deviation[row < 0]
+    blocks = [*ld.blocks, *(UNIT * np.eye(width, dtype=np.int16) for width in widths)]
+    return Union(replace(ld, variants=variants, blocks=blocks), united, stretch, typed, len(row))
+
+
+def reblock(own: LD, onto: LD) -> tuple[LD, NDArray[np.bool_]]:
+    """A study's own LD on the variants, alleles and blocks of the fit, and which variants it covers.
+
+    Correlations that `own` does not hold are 0, so every block stays positive definite.
+    """
+    match = match_variants(own.variants.drop("frequency"), onto.variants.drop("frequency"), own.name)
+    row, sign = np.zeros(len(onto.variants), np.int64), np.zeros(len(onto.variants), np.int16)
+    row[match.ours], sign[match.ours] = match.theirs, match.sign
+    home, blocks = np.searchsorted(own.bounds, row, "right") - 1, []
+    for start, stop in pairwise(onto.bounds):
+        block, here = UNIT * np.eye(stop - start, dtype=np.int16), sign[start:stop]
+        for b in np.unique(home[start:stop][here != 0]):
+            inside = np.flatnonzero((home[start:stop] == b) & (here != 0))
+            theirs = row[start + inside] - own.bounds[b]
+            block[np.ix_(inside, inside)] = own.blocks[b][np.ix_(theirs, theirs)] * np.outer(here[inside], here[inside])
+            own.release([b])
+        blocks.append(block)
+    frequency = own.variants["frequency"].to_numpy()[row]
+    frequency = np.select([sign > 0, sign < 0], [frequency, 1 - frequency], onto.variants["frequency"].to_numpy())
+    return replace(own, variants=onto.variants.with_columns(frequency=frequency), blocks=blocks), sign != 0

@@ -1,0 +1,163 @@
+"""Markov chain Monte Carlo: several chains, which warm up and then sample until they agree."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from betahat.data.variants import Floats, Indices
+from betahat.inference.diagnostics import effective_samples, r_hat
+from betahat.inference.posterior import Posterior
+from betahat.inference.run import Run, sweep_together
+from betahat.kernels.sweep import ABSENT, MEAN, PRESENT, SQUARE, Step
+from betahat.parallel import Workers
+
+R_HAT = 1.05
+EFFECTIVE_SAMPLES = 50
+DISAGREEMENT = 0.02
+"""The most Monte Carlo variance in the genetic score, as a share of the score's variance."""
+
+_ROUND = 50
+_REFRESH = 25
+_KEPT_DRAWS = 512
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How long to run, in sweeps of each chain."""
+
+    chains: int
+    least_burn_in: int
+    least_draws: int
+    most: int
+    repeats: int = 1
+
+
+class Chain:
+    """One run with its own random numbers, and what it has seen so far."""
+
+    def __init__(self, run: Run, rng: np.random.Generator, chromosomes: Indices) -> None:
+        self.run, self.rng, self.chromosomes = run, rng, chromosomes
+        self.heritability: list[Floats] = []
+        self.causal: list[int] = []
+        self.parameters: list[dict[str, Any]] = []
+        self.signals: list[Indices] = []
+        self._stride = 1
+        self._detectable = run.evidence.detectable
+
+    def advance(self, sweeps: int, repeats: int, record: bool, workers: Workers) -> None:
+        """Take some sweeps. Those not recorded also adapt the sources' weights."""
+        run, terms = self.run, self.run.likelihood.terms
+        for _ in range(sweeps):
+            sweep_together([run], Step(int(self.rng.integers(1, 2**62)), repeats, record), workers)
+            self.heritability.append(np.bincount(self.chromosomes, terms[0].heritability()))
+            self.causal.append(np.count_nonzero(run.state.labels))
+            if record:
+                self._keep()
+            else:
+                run.temper(max(1 / len(self.causal) ** 0.7, 0.05))
+            run.prior.draw(run.state, run.likelihood, self.rng)
+            if run.tilt:
+                run.tilt.update((run.state.labels > 0).astype(float), run.prior, self.rng)
+            if len(self.causal) % _REFRESH == 0:
+                run.likelihood.refresh()
+            for term in terms:
+                term.update_noise(self.rng)
+
+    def _keep(self) -> None:
+        """Keep the parameters, and evenly spaced draws of the signals."""
+        if len(self.parameters) % self._stride == 0:
+            index = np.flatnonzero(self.run.state.labels != 0).astype(np.int32)
+            self.signals.append(index[np.abs(self.run.state.effects[0, index]) > self._detectable])
+        if len(self.signals) > _KEPT_DRAWS:
+            self.signals, self._stride = self.signals[::2], 2 * self._stride
+        self.parameters.append(self.run.describe())
+
+    def mean_effects(self) -> Floats:
+        """The first source's posterior mean so far."""
+        return self.run.state.posterior[0, :, MEAN] / len(self.parameters)
+
+
+def _disagreement(chains: list[Chain]) -> float:
+    """The Monte Carlo variance of the mean genetic score, over that score's variance plus one person's worth."""
+    if len(chains) == 1:
+        return 0.0
+    term, means = chains[0].run.likelihood.terms[0], np.array([chain.mean_effects() for chain in chains])
+    everything, centre = np.arange(means.shape[1]), means.mean(axis=0)
+    squares = [term.products(everything, t[None], term.image(t)[None])[1].item() for t in (centre, *(means - centre))]
+    return float(np.sum(squares[1:]) / (len(chains) * (len(chains) - 1)) / (squares[0] + 1))
+
+
+def _totals(chains: list[Chain], start: int) -> Floats:
+    return np.array([np.sum(chain.heritability[start:], axis=1) for chain in chains])
+
+
+def sample(
+    start: Callable[[int], Run], schedule: Schedule, chromosomes: Indices, seed: int, workers: Workers
+) -> Posterior:
+    """Sample the posterior. `start` makes each chain's run; `chromosomes` numbers each block's."""
+    streams = np.random.default_rng(seed).spawn(schedule.chains)
+    chains = [Chain(start(number), rng, chromosomes) for number, rng in enumerate(streams)]
+    each, done = workers.share(len(chains)), 0
+
+    def advance(sweeps: int, record: bool) -> None:
+        nonlocal done
+        for first in range(0, sweeps, _ROUND):
+            length = min(_ROUND, sweeps - first)
+            workers.map(lambda chain: chain.advance(length, schedule.repeats, record, each), chains)  # noqa: B023
+            done += length
+            workers.progress("Sampling", done, None)
+
+    advance(min(schedule.least_burn_in, schedule.most // 2), record=False)
+    while done + _ROUND <= schedule.most // 3 and r_hat(_totals(chains, done // 2)) > 1.2:
+        advance(_ROUND, record=False)
+    burn_in = done
+    _share_tempering(chains)
+
+    advance(min(schedule.least_draws, schedule.most - done), record=True)
+    while True:
+        totals = _totals(chains, burn_in)
+        found = {"r_hat": r_hat(totals), "effective_samples": effective_samples(totals)}
+        found["disagreement"] = _disagreement(chains)
+        converged = (
+            found["r_hat"] < R_HAT
+            and found["effective_samples"] > EFFECTIVE_SAMPLES
+            and found["disagreement"] < DISAGREEMENT
+        )
+        if converged or done >= schedule.most:
+            break
+        advance(min(max(_ROUND, (done - burn_in) // 4), schedule.most - done), record=True)
+    workers.progress("Sampling", done, done)
+    return _summarise(chains, burn_in, converged, found | {"burn_in": burn_in, "chains": len(chains)})
+
+
+def _share_tempering(chains: list[Chain]) -> None:
+    """Give every chain the same weights for the studies, so that all have one target."""
+    studies = slice(1 if chains[0].run.evidence.cohort else 0, None)
+    precisions = [chain.run.likelihood.blocks.precision[studies] for chain in chains]
+    shared = np.mean(precisions, axis=0)
+    for precision in precisions:
+        precision[:] = shared
+
+
+def _summarise(chains: list[Chain], burn_in: int, converged: bool, diagnostics: dict[str, float]) -> Posterior:
+    parameters = [draw for chain in chains for draw in chain.parameters]
+    averages = chains[0].run.state.posterior
+    for chain in chains[1:]:
+        averages += chain.run.state.posterior
+    averages /= len(parameters)
+    mean = averages[..., MEAN]
+    return Posterior(
+        mean=mean,
+        variance=np.maximum(averages[..., SQUARE] - mean**2, 0),
+        pip=averages[..., PRESENT],
+        fdr=averages[..., ABSENT],
+        heritability=np.concatenate([chain.heritability[burn_in:] for chain in chains]),
+        signals=[draw for chain in chains for draw in chain.signals],
+        parameters={name: np.array([draw[name] for draw in parameters]) for name in parameters[0]},
+        traces={"heritability": _totals(chains, 0), "causal": np.array([chain.causal for chain in chains], float)},
+        converged=converged,
+        iterations=len(chains[0].causal),
+        diagnostics=diagnostics,
+    )

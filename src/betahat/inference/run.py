@@ -1,0 +1,76 @@
+"""One model on its way to a posterior: evidence, a prior, and the state that the sweep changes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from betahat.data.variants import Floats, Indices
+from betahat.kernels.sweep import State, Step, sweep
+from betahat.model.likelihood import Evidence, Likelihood
+from betahat.model.prior import Prior
+from betahat.model.tilt import Tilt
+from betahat.parallel import Workers
+
+_SEGMENT = 16384
+"""Variants in one call of the kernel. It is fixed, so that threads cannot change a sum."""
+
+
+class Run:
+    """`spread` multiplies each variant's prior standard deviation; the first `reported` sources get a posterior."""
+
+    def __init__(
+        self, evidence: Evidence, prior: Prior, spread: Floats, tilt: Tilt | None = None, reported: int = 1
+    ) -> None:
+        self.evidence, self.prior, self.tilt, self.likelihood = evidence, prior, tilt, Likelihood(evidence)
+        count = len(spread)
+        self.state = State(
+            effects=self.likelihood.effects,
+            factors=np.zeros(count),
+            labels=np.zeros(count, np.uint8),
+            spread=spread.copy(),
+            odds=np.zeros(count),
+            posterior=np.zeros((reported, count, 4)),
+            change=np.zeros(count if evidence.cohort else 0),
+        )
+        first = np.unique(evidence.bounds[:-1] // _SEGMENT, return_index=True)[1]
+        self.segments: list[Indices] = np.split(np.arange(len(evidence.bounds) - 1), first[1:])
+
+    def temper(self, rate: float) -> None:
+        """Let each source's weight move towards what it deserves."""
+        for term in self.likelihood.terms:
+            term.temper(rate)
+
+    def describe(self) -> dict[str, Any]:
+        """The model's present parameters."""
+        found = self.prior.describe() | (self.tilt.describe() if self.tilt else {})
+        return found | self.likelihood.terms[0].describe()
+
+
+def sweep_together(runs: Sequence[Run], step: Step, workers: Workers) -> list[Floats]:
+    """Sweep each run once, and return its sums for the M-step.
+
+    The runs take each segment in turn, so they share one pass over the genotypes. Without a cohort the blocks
+    are independent, and segments run in parallel.
+    """
+    mixtures = [run.prior.mixture() for run in runs]
+    for run in runs:
+        if run.tilt:
+            run.state.odds[:] = run.tilt.odds()
+
+    def visit(segment: Indices) -> list[Floats]:
+        return [
+            sweep(
+                segment, run.likelihood.blocks, run.likelihood.people, mixture, run.state, run.likelihood.totals, step
+            )
+            for run, mixture in zip(runs, mixtures, strict=True)
+        ]
+
+    segments = runs[0].segments
+    parts = (
+        workers.map(visit, segments) if workers.threads > 1 and not runs[0].evidence.cohort else map(visit, segments)
+    )
+    sums = [sum(each[1:], each[0]) for each in zip(*parts, strict=True)]
+    for run in runs:
+        run.likelihood.terms[0].settle()
+    return sums

@@ -1,0 +1,128 @@
+"""Variational EM with momentum, and a bound that never falls.
+
+Each step starts from a point extrapolated along the last one: effects, residuals and parameters alike. A step
+that would lower the bound is undone, and the momentum starts again from rest.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from betahat.data.variants import Floats, Indices
+from betahat.inference.posterior import Posterior
+from betahat.inference.run import Run, sweep_together
+from betahat.kernels.sweep import ABSENT, MEAN, PRESENT, SQUARE, Step
+from betahat.parallel import Workers
+
+MAX_ITERATIONS = 600
+
+_TEMPERING_STEPS = 8
+_MOST_MOMENTUM = 0.9
+_DRAWS = 200
+
+
+def default_tolerance(variants: int) -> float:
+    """The gain in the bound below which a fit has converged."""
+    return max(1e-5, 2e-8 * variants)
+
+
+def bound(run: Run) -> float:
+    """The evidence lower bound after a sweep, at the parameters that the sweep used."""
+    pairs = zip(run.likelihood.terms, run.state.effects, strict=True)
+    fit = sum(term.expected_log_likelihood(effects) for term, effects in pairs)
+    return fit - float(run.likelihood.totals.divergence.sum()) - (run.tilt.log_normaliser(run.prior) if run.tilt else 0)
+
+
+def _m_step(run: Run, sums: Floats) -> None:
+    run.prior.maximise(sums)
+    if run.tilt:
+        run.tilt.update(np.ascontiguousarray(run.state.posterior[0, :, PRESENT]), run.prior, None)
+    for term in run.likelihood.terms:
+        term.update_noise(None)
+
+
+class Climb:
+    """One run's ascent of the bound."""
+
+    def __init__(self, run: Run, tolerance: float) -> None:
+        self.run, self.tolerance = run, tolerance
+        self.bounds: list[float] = []
+        self.sweeps, self.converged, self._streak = 0, False, 0
+        holders = [*run.likelihood.terms, run.prior, *([run.tilt] if run.tilt else [])]
+        self._parts = [run.state.effects, *(part for holder in holders for part in holder.moving_parts())]
+        self._last = [part.copy() for part in self._parts]
+
+    def leap(self) -> None:
+        """Remember the present point, and move past it."""
+        momentum = min(max(self._streak - 1, 0) / (self._streak + 1), _MOST_MOMENTUM)
+        for part, last in zip(self._parts, self._last, strict=True):
+            stride = part - last
+            last[...] = part
+            stride *= momentum
+            part += stride
+
+    def land(self, sums: Floats) -> None:
+        """Judge the sweep that followed a leap."""
+        self.sweeps += 1
+        value, leapt = bound(self.run), self._streak > 1
+        gain = value - self.bounds[-1] if self.bounds else np.inf
+        if leapt and not gain >= 0:
+            for part, last in zip(self._parts, self._last, strict=True):
+                part[...] = last
+            self._streak = 0
+            return
+        if gain >= 0:  # Without momentum only rounding can lower the bound, and then there is no more to gain.
+            self.bounds.append(value)
+        self.converged = not leapt and gain < self.tolerance
+        self._streak = 0 if gain < self.tolerance else self._streak + 1
+        _m_step(self.run, sums)
+
+    def rest(self) -> None:
+        """Make the next step a plain one, which cannot be undone."""
+        self._streak = 0
+
+
+def maximise(runs: Sequence[Run], tolerance: float, most: int, workers: Workers, repeats: int = 1) -> list[Climb]:
+    """Take runs on one partition to convergence together, so that they share passes over the genotypes."""
+    step = Step(0, repeats, True)
+    if len(runs[0].evidence.sources) > bool(runs[0].evidence.cohort):
+        for _ in range(_TEMPERING_STEPS):
+            for run, sums in zip(runs, sweep_together(runs, step, workers), strict=True):
+                _m_step(run, sums)
+                run.temper(0.7)
+    climbs = active = [Climb(run, tolerance) for run in runs]
+    for iteration in range(most):
+        for climb in active:
+            if iteration == most - 1:
+                climb.rest()
+            climb.leap()
+        for climb, sums in zip(active, sweep_together([climb.run for climb in active], step, workers), strict=True):
+            climb.land(sums)
+        active = [climb for climb in active if not climb.converged]
+        workers.progress("Fitting", iteration + 1, None if active else iteration + 1)
+        if not active:
+            break
+    return climbs
+
+
+def summarise(climb: Climb, chromosomes: Indices, seed: int) -> Posterior:
+    """The variational posterior. Its heritability has the sampling error of known causal variants: 2√(h²σ²/n)."""
+    run, rng = climb.run, np.random.default_rng(seed)
+    found = run.state.posterior
+    mean, pip = found[..., MEAN], found[..., PRESENT]
+    heritability = np.bincount(chromosomes, run.likelihood.terms[0].heritability())
+    error = 2 * np.sqrt(np.abs(heritability) * max(1 - heritability.sum(), 0.1) / run.evidence.people[0])
+    noise = rng.standard_normal((_DRAWS, len(error)))
+    likely = np.flatnonzero((pip[0] > 0.01) & (found[0, :, SQUARE] > pip[0] * run.evidence.detectable**2))
+    return Posterior(
+        mean=mean,
+        variance=np.maximum(found[..., SQUARE] - mean**2, 0),
+        pip=pip,
+        fdr=found[..., ABSENT],
+        heritability=heritability + error * np.concatenate([noise, -noise]),
+        signals=[likely[rng.random(len(likely)) < chance] for chance in [pip[0, likely]] * _DRAWS],
+        parameters={name: np.array([value]) for name, value in run.describe().items()},
+        traces={"bound": np.array([climb.bounds])},
+        converged=climb.converged,
+        iterations=climb.sweeps,
+    )

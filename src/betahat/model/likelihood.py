@@ -1,0 +1,104 @@
+"""All the sources of a fit together, with the effects of one chain."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from betahat.data.variants import Floats, Indices
+from betahat.kernels.blocks import Blocks, People
+from betahat.kernels.packed import Rows
+from betahat.kernels.sweep import Totals
+from betahat.model.cohort import CohortSource, CohortTerm
+from betahat.model.source import Source, Term
+
+_NOBODY = People(
+    Rows(np.empty(0, np.int64), np.empty(0, np.bool_), np.empty((0, 4), np.float32)),
+    np.empty(0, np.float32),
+    np.empty((0, 0)),
+    np.empty(0),
+    np.empty(0),
+)
+
+
+def _stack(rows: list[Floats]) -> Floats:
+    return rows[0][None] if len(rows) == 1 else np.stack(rows)
+
+
+class Evidence:
+    """Sources over one partition of the variants. A cohort comes first. All chains share this."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.sources, self.bounds = tuple(sources), sources[0].bounds
+        self.cohort = sources[0] if isinstance(sources[0], CohortSource) else None
+        self.scale, self.z = _stack([source.scale for source in sources]), _stack([source.z for source in sources])
+        self.size = _stack([source.size for source in sources])
+
+    @cached_property
+    def guide(self) -> Indices:
+        """For each block, the source that speaks of most of its variants, and so knows their LD."""
+        return np.add.reduceat(self.scale > 0, self.bounds[:-1], axis=1, dtype=np.int64).argmax(axis=0)
+
+    @cached_property
+    def people(self) -> Floats:
+        """The typical size of each source."""
+        return np.array([np.median(size[size > 1]) if size.max() > 1 else 1.0 for size in self.size])
+
+    @property
+    def detectable(self) -> float:
+        """The effect that is two standard errors in all the people together."""
+        return float(2 / np.sqrt(self.people.sum()))
+
+
+class Likelihood:
+    """One chain's effects, and the residuals that go with them."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.effects = evidence, np.zeros(evidence.z.shape)
+        addresses = np.stack([source.addresses for source in evidence.sources])
+        guides = addresses[evidence.guide, np.arange(addresses.shape[1])]
+        z = evidence.z.copy() if evidence.cohort and evidence.cohort.probit else evidence.z
+        self.blocks = Blocks(
+            evidence.bounds, addresses, guides, np.ones(addresses.shape), evidence.size, evidence.scale, z, z.copy()
+        )
+        self.totals = Totals(*np.zeros((4, *addresses.shape)), np.zeros(addresses.shape[1]))  # type: ignore[call-arg]
+        self.terms = [source.term(self.blocks, self.totals, d) for d, source in enumerate(evidence.sources)]
+        self.people = self.terms[0].people if isinstance(self.terms[0], CohortTerm) else _NOBODY
+
+    def refresh(self) -> None:
+        """Work every residual out afresh from the effects."""
+        for term, effects in zip(self.terms, self.effects, strict=True):
+            term.residual[:] = term.baseline - term.image(effects)
+
+    def split(self, d: int, index: Indices, parts: Floats) -> "Split":
+        """Source d's effects as a sum of parts, each given at `index`, outside which all effects are 0."""
+        return Split(self.terms[d], self.effects[d], index, parts)
+
+
+class Split:
+    """The likelihood as a function of one multiplier for each part of the effects: what non-centred moves need."""
+
+    def __init__(self, term: Term, effects: Floats, index: Indices, parts: Floats) -> None:
+        self.term, self.effects, self.index, self.parts = term, effects, index, parts
+        self.images = (term.baseline - term.residual)[None] if len(parts) == 1 else np.array(self._images())
+        linear, quadratic = term.products(index, parts, self.images)
+        self.linear, self.quadratic = linear.tolist(), quadratic.tolist()
+
+    def _images(self) -> list[Floats]:
+        whole, images = np.zeros(len(self.effects)), []
+        for part in self.parts:
+            whole[self.index] = part
+            images.append(self.term.image(whole))
+        return images
+
+    def log_likelihood(self, *times: float) -> float:
+        """Relative to no effects. Plain floats are quicker than arrays at this size."""
+        value = 0.0
+        for x, linear, row in zip(times, self.linear, self.quadratic, strict=True):
+            value += x * (linear - 0.5 * sum(map(float.__mul__, row, times)))
+        return value
+
+    def apply(self, *times: float) -> None:
+        """Multiply each part, and bring the residual along."""
+        self.effects[self.index] = np.dot(times, self.parts)
+        np.subtract(self.term.baseline, np.dot(times, self.images), out=self.term.residual)

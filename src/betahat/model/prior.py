@@ -1,0 +1,86 @@
+"""What the drivers ask of a prior, and the tools that priors share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from betahat.data.variants import Floats
+from betahat.kernels.simd import DOUBLES
+from betahat.kernels.site import Mixture
+from betahat.kernels.sweep import State
+from betahat.model.likelihood import Likelihood
+
+LEAST_WEIGHT = 1e-10
+_NEVER = -1e30
+
+
+class Prior(ABC):
+    """A mixture of normals on each variant's effects, in units of the variant's spread."""
+
+    log_weights: Floats
+    """Of the components, up to a constant."""
+
+    @abstractmethod
+    def components(self) -> tuple[Floats, Floats]:
+        """The loadings λ and specific variances ψ of `kernels.site`, each (sources, components)."""
+
+    @abstractmethod
+    def maximise(self, sums: Floats) -> None:
+        """The M-step, from the sums of `kernels.site.tally`."""
+
+    @abstractmethod
+    def draw(self, state: State, likelihood: Likelihood, rng: np.random.Generator) -> None:
+        """Update the parameters by moves that keep the posterior. They may rescale the effects."""
+
+    @abstractmethod
+    def moving_parts(self) -> list[Floats]:
+        """The parameters, on scales where any value is valid, so that they can be extrapolated in place."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The parameters to report, as numbers or arrays."""
+
+    def weights(self) -> Floats:
+        """Each component's probability."""
+        weights = np.exp(self.log_weights - self.log_weights.max())
+        return weights / weights.sum()
+
+    def maximise_weights(self, counts: Floats) -> None:
+        """Set the weights to the expected share of variants in each component."""
+        self.log_weights[:] = np.log(np.maximum(counts / counts.sum(), LEAST_WEIGHT))
+
+    def mixture(self) -> Mixture:
+        """The prior as the kernels see it."""
+        loadings, specific = self.components()
+        sources, count = loadings.shape
+        padded = -(-count // DOUBLES) * DOUBLES
+        tables, rows = np.zeros((3, sources, padded)), np.full((2, padded), _NEVER)
+        tables[0, :, :count], tables[1, :, :count] = loadings, specific
+        present = (tables[0] != 0) | (tables[1] != 0)
+        tables[2, :, 1:] = present[:, 1:]
+        rows[0, :count] = np.log(np.maximum(self.weights(), 1e-300))
+        rows[1, 0], rows[1, 1:] = 0, 1
+        return Mixture(
+            rows[0], tables[0], tables[1], tables[2], rows[1], present.reshape(sources, -1, DOUBLES).any(axis=2)
+        )
+
+
+def draw_log_weights(concentration: Floats, rng: np.random.Generator) -> Floats:
+    """The logs of a Dirichlet draw, up to a constant, with no underflow at small concentrations."""
+    return np.log(rng.standard_gamma(concentration + 1)) - rng.standard_exponential(len(concentration)) / concentration
+
+
+def slice_draw(
+    log_density: Callable[[float], float], x: float, low: float, high: float, rng: np.random.Generator
+) -> float:
+    """One step of slice sampling on (low, high), by shrinking that interval (Neal 2003). It needs no tuning."""
+    level = log_density(x) + math.log(1 - rng.random())
+    while high - low > 1e-12:
+        proposal = low + (high - low) * rng.random()
+        if log_density(proposal) >= level:
+            return proposal
+        low, high = (proposal, high) if proposal < x else (low, proposal)
+    return x

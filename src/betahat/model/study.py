@@ -1,0 +1,105 @@
+"""A study as evidence: regression with summary statistics (Zhu and Stephens 2017)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.data.ld import LD
+from betahat.data.study import Study
+from betahat.data.variants import Floats, Indices
+from betahat.kernels.blocks import Blocks, multiply
+from betahat.kernels.sweep import Totals
+from betahat.model.source import Source, Term
+from betahat.model.whitening import LEAST_NOISE, Whitened, whiten_block
+from betahat.parallel import Workers
+
+_BATCH = 16
+_PILOT = 12
+_EXACT_NOISE = 1e-9
+_PANEL_ERROR = 0.8
+"""The share of a panel's sampling error that is left after shrinkage and whitening, by simulation."""
+
+
+@dataclass(frozen=True, eq=False)
+class StudySource(Source):
+    """M is the LD, as far as the study's z-scores can speak through it."""
+
+    panel: float
+    """The number of people behind the LD; infinite if it is taken as exact."""
+    noise: Floats
+    """Each block's white noise, which is large where the LD does not suit the study."""
+    outliers: Indices
+
+    def term(self, blocks: Blocks, totals: Totals, d: int) -> "StudyTerm":
+        return StudyTerm(self, blocks, totals, d)
+
+
+def study_source(
+    study: Study, ld: LD, workers: Workers, *, exact: bool = False, stretch: Floats | float = 1.0
+) -> StudySource:
+    """The likelihood of a signed study that is aligned to the LD.
+
+    With `exact`, the LD is that of the study's own people. `stretch` is the ratio of the genotypes' standard
+    deviations in the study to those that the effects are standardised by.
+    """
+    n, z = study.table["n"].to_numpy(), study.table["z"].to_numpy()
+    z = z / np.sqrt(1 + (z**2 - 2) / n)  # β̂/ŝ: the marginal correlation times √n.
+
+    def whiten(numbers: range, guess: float) -> list[Whitened]:
+        spans = [(b, ld.span(b)) for b in numbers]
+        parts = [whiten_block(ld.blocks[b], z[span], n[span], guess, exact=exact) for b, span in spans]
+        ld.release(numbers)
+        return parts
+
+    count, guess = len(ld.blocks), _EXACT_NOISE if exact else max(2 / ld.people, LEAST_NOISE)
+    if count > 4 * _PILOT:
+        found = [part.noise for part in whiten(range(0, count, count // _PILOT), guess) if part.noise]
+        guess = float(np.median(found or guess))
+    batches = [range(first, min(first + _BATCH, count)) for first in range(0, count, _BATCH)]
+    made = workers.map(lambda numbers: whiten(numbers, guess), batches, f"Preparing {study.name}")
+    parts = [part for batch in made for part in batch]
+    return StudySource(
+        bounds=ld.bounds,
+        matrices=[part.matrix for part in parts],
+        scale=np.concatenate([part.scale for part in parts]) * stretch,
+        z=np.concatenate([part.z for part in parts]),
+        size=np.maximum(np.maximum.reduceat(np.where(np.isnan(z), 0, n), ld.bounds[:-1]), 1),
+        panel=math.inf if exact else ld.people,
+        noise=np.array([part.noise for part in parts]),
+        outliers=np.concatenate([start + part.outliers for start, part in zip(ld.bounds, parts, strict=False)]),
+    )
+
+
+class StudyTerm(Term):
+    """The residual over variants, and the noise variance of each block.
+
+    With LD from m people, the error in R̂b has about b'Rb/m times the covariance of the study's own noise. So a
+    block with a strong signal counts for less, which keeps the panel's errors from passing for further signals.
+    """
+
+    def __init__(self, source: StudySource, blocks: Blocks, totals: Totals, d: int) -> None:
+        self.source, self.totals, self.d = source, totals, d
+        self.baseline, self.residual, self.precision = source.z, blocks.residual[d], blocks.precision[d]
+
+    def image(self, effects: Floats) -> Floats:
+        return multiply(self.source.bounds, self.source.addresses, effects * self.source.scale)
+
+    def products(self, index: Indices, parts: Floats, images: Floats) -> tuple[Floats, Floats]:
+        precision = np.repeat(self.precision, np.diff(np.searchsorted(index, self.source.bounds)))
+        weighted = parts * (precision * self.source.scale[index])
+        return weighted @ self.baseline[index], weighted @ images[:, index].T
+
+    def expected_log_likelihood(self, effects: Floats) -> float:
+        """Relative to no effects."""
+        linear = np.add.reduceat(effects * self.source.scale * self.baseline, self.source.bounds[:-1])
+        return float(self.precision @ (linear - 0.5 * (self.totals.explained[self.d] + self.totals.blur[self.d])))
+
+    def temper(self, rate: float) -> None:
+        variance = 1 + _PANEL_ERROR * np.maximum(self.totals.explained[self.d], 0) / self.source.panel
+        self.precision[:] = 1 / ((1 - rate) / self.precision + rate * variance)
+
+    def heritability(self) -> Floats:
+        """t'Rt. M stands in for R off the diagonal."""
+        linked = self.totals.explained[self.d] - self.totals.diagonal[self.d]
+        return self.totals.squares[self.d] + linked / self.source.size
