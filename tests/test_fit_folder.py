@@ -53,6 +53,13 @@ def test_the_summary_and_the_weights_keep_their_contract(tmp_path):
     np.testing.assert_allclose(read_weights(tmp_path).table["beta"], fit.variants["beta"], rtol=1e-6, atol=1e-30)
 
 
+def test_weights_for_the_typed_variants_go_before_effects(tmp_path):
+    fit = made_up_fit()
+    weight = pl.when(pl.col("chrom") == "2").then(0.25)
+    write_fit(replace(fit, variants=fit.variants.with_columns(weight=weight)), tmp_path)
+    assert read_weights(tmp_path).table.select("chrom", "beta").rows() == [("2", 0.25)] * 100
+
+
 def test_a_folder_of_format_1_still_opens():
     fit = read_fit(STORED)
     assert fit.heritability == (0.3, 0.25, 0.35)

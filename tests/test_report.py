@@ -55,7 +55,7 @@ def test_a_fit_with_nothing_to_show_has_a_page():
     fit = made_up_fit(chromosomes=1)
     unknown = {"chrom": pl.lit(None, pl.String), "pos": pl.lit(None, pl.Int64), "neg_log10_p": pl.lit(None, pl.Float64)}
     fit = replace(fit, variants=fit.variants.with_columns(**unknown, fdr=1.0), loci=fit.loci.clear())
-    assert "No locus has" in fit_page(replace(fit, studies=(), selection=None, traces={})).html()
+    assert "No signal could" in fit_page(replace(fit, studies=(), selection=None, traces={})).html()
 
 
 def test_the_manhattan_plot_has_its_lines_and_hits():

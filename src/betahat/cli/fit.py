@@ -55,6 +55,7 @@ def _choice(name: str, choices: str, text: str, default: str | None = None) -> o
 @click.option(
     "--restarts", type=click.IntRange(0), default=0, metavar="N", help="Further starts for vb; the best wins."
 )
+@click.option("--exact-ld", is_flag=True, help="The LD is from the studies' own people: allow it no error.")
 @options.seed
 @options.running
 @options.out_folder
@@ -94,7 +95,7 @@ def fit(
     with output_folder(out, overwrite) as folder, working(threads, quiet) as workers:
         cohort = inputs.cohort(genotypes, pheno) if genotypes else None
         studies = inputs.studies(sumstats, workers)
-        panel = None if ld is None else inputs.panel(ld) if cohort else inputs.ld(ld, workers)
+        panel = inputs.ld(ld, workers) if ld else None
         reference = panel or (cohort.genotypes if cohort else studies[0].ld)
         named = inputs.genes(genes, reference.variants) if genes and reference else None
         with loading_plots():

@@ -50,24 +50,13 @@ def cohort(files: GenotypeFiles | Genotypes, pheno: PhenoFiles | None) -> Cohort
     return joined
 
 
-def panel(path: str) -> LD | Genotypes:
-    """An LD folder, or the genotypes from which to compute LD."""
-    if Path(path).is_dir():
-        from betahat.formats.ld_folder import read_ld
-
-        return read_ld(Path(path))
-    from betahat.formats.genotypes import read_genotypes
-
-    return read_genotypes(path)
-
-
 def ld(path: str, workers: Workers) -> LD:
     """An LD folder, or LD computed now from genotypes."""
-    found = panel(path)
-    if isinstance(found, Genotypes):
-        from betahat.analyses.ld import build_ld
+    from betahat.analyses.ld import build_ld
+    from betahat.formats.genotypes import read_genotypes
+    from betahat.formats.ld_folder import read_ld
 
-        found = build_ld(found, workers=workers)
+    found = read_ld(path) if Path(path).is_dir() else build_ld(read_genotypes(path), workers=workers)
     say(f"{path}: LD among {len(found.variants):,} variants, from {found.people:,} people")
     return found
 

@@ -189,7 +189,7 @@ def ld(required: bool = False) -> Decorator:
 
 
 seed = click.option(
-    "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="Seeds every random choice."
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Seeds every random choice."
 )
 running = _together(
     click.option(

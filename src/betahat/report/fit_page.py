@@ -8,7 +8,7 @@ from betahat.analyses.check import Check
 from betahat.analyses.results import Fit
 from betahat.report import fit_plots, sentences
 from betahat.report.check_page import check_blocks
-from betahat.report.page import Block, Bullets, Page, Plot, Section, Table, cell, dropped_blocks
+from betahat.report.page import Block, Page, Plot, Section, Table, cell, dropped_blocks
 
 _LOCUS_PLOTS = 4
 _LOCUS_COLUMNS = {
@@ -41,15 +41,16 @@ def fit_page(fit: Fit, checks: Sequence[Check] = ()) -> Page:
 
 
 def _genome(fit: Fit) -> list[Block]:
-    blocks: list[Block] = [Bullets(fit.notes)] if fit.notes else []
-    blocks.append(
+    unplaced = 0 < fit.variants["pos"].null_count() <= len(fit.variants) / 2
+    blocks: list[Block] = [
         Plot(
             fit_plots.plot_manhattan(fit),
             "A variant's local false discovery rate (fdr) is the probability that it has no effect, given all the "
             "others. Variants in strong LD share one signal's probability, so a certain locus may have no variant "
-            f"above the lines. Rates below {fit_plots.LEAST_FDR:f} are drawn at that value.",
+            f"above the lines. Rates below {fit_plots.LEAST_FDR:f} are drawn at that value."
+            + (" Variants with no position are drawn at their chromosome's start." if unplaced else ""),
         )
-    )
+    ]
     if fit.variants["neg_log10_p"].is_finite().any():
         source = "the cohort" if fit.people else "the first study"
         caption = (

@@ -28,7 +28,8 @@ from betahat.report.sentences import METRICS
 LEAST_FDR = 1e-6
 """Where the Manhattan plot ends; smaller rates are drawn here."""
 TRACES = {"bound": "Lower bound", "heritability": "Heritability", "causal": "Variants with an effect"}
-_FLANK = 250_000
+_NEIGHBOURS = 200
+"""Variants drawn around a locus."""
 _TRACE_POINTS = 500
 
 
@@ -61,8 +62,10 @@ def plot_locus(fit: Fit, locus: int) -> Figure:
     if rows.is_empty():
         raise InputError(f"locus: the fit has no locus {locus} with a position; see fit.loci")
     row = rows.row(0, named=True)
-    start, end = max(0, row["start"] - _FLANK), row["end"] + _FLANK
-    near = fit.variants.filter(pl.col("pos").is_between(start, end), pl.col("chrom") == row["chrom"])
+    gap = pl.max_horizontal(row["start"] - pl.col("pos"), pl.col("pos") - row["end"], 0)
+    near = fit.variants.filter(pl.col("chrom") == row["chrom"], pl.col("pos") > 0)
+    flank = near.select(gap.filter(gap > 0).bottom_k(_NEIGHBOURS).max()).item() or 1
+    start, end, near = max(0, row["start"] - flank), row["end"] + flank, near.filter(gap <= flank)
     tested = near["neg_log10_p"].is_finite().any()
     y = (near["neg_log10_p"].fill_nan(None).fill_null(0) if tested else near["pip"]).to_numpy()
     x, credible = near["pos"].to_numpy() / 1e6, near["id"].is_in(row["credible_set"].split(",")).to_numpy()

@@ -57,14 +57,12 @@ def cautions(fit: Fit) -> list[str]:
             f"The fit did not converge in {count(fit.iterations, 'iteration')}{chains}, so its results are not "
             "reliable. Run it again with a greater --max-iterations."
         )
-    if fit.heritability.mean > 1:
-        said.append("The heritability exceeds 1, which points to mismatched LD or a wrong sample size.")
     return said
 
 
 def findings(fit: Fit) -> list[str]:
     """The main results, most important first."""
-    return [_what_was_fitted(fit), *_heritability(fit), *_signals(fit), *_studies(fit)]
+    return [_what_was_fitted(fit), *_heritability(fit), *_signals(fit), *_studies(fit), *fit.notes]
 
 
 def _what_was_fitted(fit: Fit) -> str:
@@ -73,10 +71,11 @@ def _what_was_fitted(fit: Fit) -> str:
         *([f"a cohort of {fit.people:,}"] if fit.people else []),
         *([count(used, "study", "studies")] if used else []),
     ]
+    prior = "default" if fit.prior == "auto" else fit.prior.upper()
     ending = f"; it converged in {count(fit.iterations, 'iteration')}" if fit.converged else ""
     return (
         f"{_MODELS[fit.model]} was fitted to {count(len(fit.variants), 'variant')} in {' and '.join(sources)}, "
-        f"by {_INFERENCE[fit.inference]} with the {fit.prior.upper()} prior{ending}."
+        f"by {_INFERENCE[fit.inference]} with the {prior} prior{ending}."
     )
 
 
@@ -85,18 +84,23 @@ def _heritability(fit: Fit) -> list[str]:
     said = [f"The heritability of {fit.trait} from these variants is {estimate(fit.heritability)}{scale}."]
     if fit.liability_heritability:
         said.append(f"On the liability scale it is {estimate(fit.liability_heritability)}.")
+    if len(fit.chromosomes) > 2 and (total := fit.chromosomes["mean"].sum()) > 0:
+        chrom, part = fit.chromosomes.select("chrom", "mean").row(fit.chromosomes["mean"].arg_max() or 0)
+        said[-1] += f" Chromosome {chrom} gives the most, {part / total:.0%} of it."
     return said
 
 
 def _signals(fit: Fit) -> list[str]:
     if fit.loci.is_empty():
-        return ["No locus has good evidence of an effect."]
+        return ["No signal could be narrowed to a locus with a 95% credible set."]
     top = strongest_first(fit).row(0, named=True)
-    certain, hits = int((fit.loci["probability"] >= 0.95).sum()), int((fit.variants["fdr"] <= 0.05).sum())
-    place = f" at {top['chrom']}:{top['start']:,}–{top['end']:,}" if top["chrom"] and top["start"] else ""
+    sure, hits = int((fit.loci["probability"] >= 0.95).sum()), int((fit.variants["fdr"] <= 0.05).sum())
+    certain = "none " if not sure else f"{sure:,} " if sure < len(fit.loci) else "each " if sure > 1 else ""
+    place = f" at {top['chrom']}:{top['start']:,}" if top["chrom"] and top["start"] else ""
+    place += f"–{top['end']:,}" if place and top["end"] > top["start"] else ""
     genes = f", near {top['nearest_gene']}," if top.get("nearest_gene") else ""
     return [
-        f"It found {count(len(fit.loci), 'locus', 'loci')}, {certain or 'none'} with a probability of 0.95 or more. "
+        f"It found {count(len(fit.loci), 'locus', 'loci')}, {certain}with a probability of 0.95 or more. "
         f"{count(hits, 'variant has', 'variants have') if hits else 'No single variant has'} a local false "
         "discovery rate of 0.05 or less.",
         f"The strongest locus{place}{genes} is led by {top['lead']}, with a posterior inclusion probability (PIP) of "
