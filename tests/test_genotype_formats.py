@@ -9,6 +9,7 @@ import pgenlib
 import polars as pl
 import pytest
 from bgen import BgenWriter
+from cohorts import betahat
 
 from betahat import InputError
 from betahat.analyses.score import score
@@ -173,3 +174,13 @@ def test_a_study_is_lifted_as_it_is_read(tmp_path, chain):
     (tmp_path / "study.txt").write_text("chr pos effect_allele other_allele z n\n1 7 A G 1 99\n2 1 A C 0.5 99\n")
     (study,) = inputs.studies([StudyFile(tmp_path / "study.txt", chain=chain)], Workers(1))
     assert study.table.select("pos", "effect_allele", "z").rows() == [(1007, "A", 1), (100, "T", 0.5)]
+
+
+def test_a_vcf_and_a_bed_join_the_same_phenotype_table(shared, tmp_path):
+    """The VCF's samples are named FID_IID."""
+    people = read_genotypes(shared / "genotype_formats/eur_test.bed").people
+    people.select("FID", "IID", y=np.arange(379) % 17).reverse().write_csv(tmp_path / "y.csv")
+    for kind in ("bed", "vcf.gz"):
+        path = shared / f"genotype_formats/eur_test.{kind}"
+        betahat("gwas", "--genotypes", path, "--pheno", tmp_path / "y.csv", "--out", tmp_path / f"{kind}.tsv")
+    assert (tmp_path / "bed.tsv").read_text() == (tmp_path / "vcf.gz.tsv").read_text()

@@ -150,3 +150,12 @@ def test_components_separate_the_continents(shared):
     x, continent = known.select("PC1", "PC2").to_numpy(), known["super_pop"].to_numpy()
     assert len(known) > 800
     assert NearestCentroid().fit(x, continent).score(x, continent) > 0.99
+
+
+def test_screening_loses_no_pair_near_the_limit():
+    copies, _ = made_up(120, 12_000)
+    copies[60:, :2200] = copies[:60, :2200]
+    genotypes = Genotypes.from_array(copies)
+    expected = structure.kinship_pairs(genotypes, -9, ONE).filter(pl.col("value") > 0.088)
+    assert 10 < len(expected) < 60
+    assert structure.kinship_pairs(genotypes, 0.088, ONE).equals(expected)

@@ -124,6 +124,7 @@ def test_weights_as_people_save_them(tmp_path, text):
         ("id a1 p\nsnp1 A 1\n", "no column is named weight"),
         ("a1 beta\nA 1\n", "names no variants"),
         ("id a1 beta\nsnp1 A inf\n", "infinite"),
+        ("id a1 beta is_dominant\nsnp1 A 1 WAHR\n", "expected True or False"),
         ("id a1 beta eaf\nsnp1 A 1 35\n", "outside 0 to 1"),
         ("#variants_number=2\nid a1 beta\nsnp1 A 1\n", "1 of the 2 variants"),
         ("snp1 A G 1\nsnp2 A G 1\n", "has no header"),

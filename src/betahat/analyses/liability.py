@@ -53,9 +53,9 @@ def ordinal_factor(scores: Sequence[float], shares: Sequence[float]) -> float:
 def liability_r2(observed: float, prevalence: float, case_share: float) -> float:
     """A score's R² with case status, on the liability scale and freed of ascertainment (Lee et al. 2012).
 
-    With m = i₀/K and d = m(P − K)/(1 − K), it is CR²/(1 + Cd(d − τ)R²), where C is `liability_factor`.
+    With m = i₀/K and d = m(P − K)/(1 − K), it is CR²/(1 + Cd(d − τ)R²), where C is `liability_factor`, or 1 at most.
     """
     threshold = _threshold(prevalence)
     shift = _NORMAL.pdf(threshold) / prevalence * (case_share - prevalence) / (1 - prevalence)
     scaled = liability_factor(prevalence, case_share) * observed
-    return scaled / (1 + scaled * shift * (shift - threshold))
+    return scaled / max(1 + scaled * shift * (shift - threshold), scaled)

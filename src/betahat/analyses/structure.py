@@ -20,6 +20,8 @@ _MOST_R2 = 0.2
 _PRUNING_PEOPLE = 4096
 _BAND = 32
 """People compared with all the others at once; their bits stay in cache."""
+_SCREEN_WORDS, _SCREEN_MARGIN = 64, 0.065
+"""Pairs are screened on 4,096 random variants, allowing for five standard errors."""
 
 
 def spread_out(count: int, most: int) -> Indices:
@@ -64,8 +66,8 @@ def _bit_planes(genotypes: Genotypes) -> NDArray[np.uint64]:
 
 
 def _kinship(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> NDArray[np.float32]:
-    out = np.empty((len(left), len(right)), np.float32)
-    king(left, right, out)
+    out = np.zeros((len(left), len(right)), np.float32)
+    king(left, right, -np.inf, out)
     return out
 
 
@@ -87,10 +89,14 @@ def _pairs(band: NDArray[np.float32], start: int, above: float) -> pl.DataFrame:
 
 def kinship_pairs(genotypes: Genotypes, above: float, workers: Workers) -> pl.DataFrame:
     """The people `first` and `second` whose KING-robust kinship, `value`, is above a threshold."""
-    planes, sizes = _bit_planes(genotypes), []
+    planes = _bit_planes(genotypes.take_variants(np.random.default_rng(0).permutation(genotypes.shape[1])))
+    screen, sizes = planes[..., :_SCREEN_WORDS].copy(), []
 
     def compare(start: int) -> pl.DataFrame:
-        pairs = _pairs(_kinship(planes[start : start + _BAND], planes[: start + _BAND]), start, above)
+        stop = start + _BAND
+        band = _kinship(screen[start:stop], screen[:stop])
+        king(planes[start:stop], planes[:stop], above - _SCREEN_MARGIN, band)
+        pairs = _pairs(band, start, above)
         sizes.append(len(pairs))
         if len(pairs) and sum(sizes) > MOST_PAIRS:
             raise InputError(f"{genotypes.name}: over {MOST_PAIRS:,} pairs are related; raise --max-kinship")

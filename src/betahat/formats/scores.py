@@ -23,8 +23,9 @@ def read_scores(path: str | Path) -> tuple[Genotypes, dict[str, Floats]]:
         IID=iid,
         score=tables.numbers(cells[tables.require_column(cells.columns, *_SCORE, source=path)], path),
     )
-    several = name is not None and 2 * cells[name].n_unique() <= len(cells)  # Else it names people.
-    rows = rows.with_columns(name=cells[str(name)] if several else pl.lit("score")).drop_nulls()
+    repeats = rows.select("FID", "IID").is_duplicated().any()
+    named = name is not None and (repeats or cells[name].n_unique() == 1 > cells[name].null_count())
+    rows = rows.with_columns(name=cells[str(name)] if named else pl.lit("score")).drop_nulls()
     repeated = rows.filter(pl.struct("FID", "IID", "name").is_duplicated())
     if len(repeated):
         raise InputError(f"{path}: {repeated['IID'][0]} has more than one row for a score; keep one")

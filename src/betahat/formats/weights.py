@@ -131,10 +131,17 @@ def _typed(rows: pl.DataFrame, path: Path) -> pl.DataFrame:
     )
 
 
+def _marked(cells: pl.Series, path: Path) -> pl.Series:
+    words = cells.str.to_lowercase().fill_null("false")
+    marked = words.is_in(["true", "t", "1", "yes"])
+    if len(unclear := cells.filter(~marked & ~words.is_in(["false", "f", "0", "no"]))):
+        raise InputError(f"{path}: column {cells.name} holds {unclear[0][:40]!r}; expected True or False")
+    return marked
+
+
 def _with_dominance(rows: pl.DataFrame, path: Path) -> pl.DataFrame:
     """A dominant weight w is w/2 an allele and w/2 more in a heterozygote; a recessive one, w/2 less."""
-    true = ["true", "t", "1", "yes", "y"]
-    flags = {flag: rows[flag].str.to_lowercase().is_in(true).fill_null(False) for flag in _FLAGS if flag in rows}
+    flags = {flag: _marked(rows[flag], path) for flag in _FLAGS if flag in rows}
     flags = {flag: marked for flag, marked in flags.items() if marked.any()}
     if refused := [flag for flag in _REFUSED if flag in flags]:
         raise InputError(f"{path}: has rows marked {refused[0]}, which cannot be scored variant by variant")

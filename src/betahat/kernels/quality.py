@@ -51,14 +51,16 @@ def _ones(word: np.uint64) -> np.uint64:
 
 
 @kernel
-def king(left: NDArray[np.uint64], right: NDArray[np.uint64], out: NDArray[np.float32]) -> None:
-    """Set out[a, b] to the kinship of left[a] and right[b] (Manichaikul et al. 2010).
+def king(left: NDArray[np.uint64], right: NDArray[np.uint64], floor: float, out: NDArray[np.float32]) -> None:
+    """Where out[a, b] is not below `floor`, set it to the kinship of left[a] and right[b] (Manichaikul et al. 2010).
 
     A person is three rows of bits: heterozygous, homozygous, and two copies. Over the variants called in
     both, kinship is ½ − Σ(x_a − x_b)²/(4 × the smaller number of heterozygous calls).
     """
     for b in range(len(right)):
         for a in range(len(left)):
+            if out[a, b] < floor:
+                continue
             both = first = second = opposite = np.uint64(0)
             for w in range(left.shape[2]):
                 both += _ones(left[a, 0, w] & right[b, 0, w])

@@ -54,7 +54,8 @@ def quantile_plot(evaluation: Evaluation) -> Figure:
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(NullFormatter())
-    axes.legend(frameon=False, fontsize=FONT, loc="upper left")
+    if len(series) > 1:
+        axes.legend(frameon=False, fontsize=FONT, loc="upper left")
     return literal(figure)
 
 
