@@ -10,6 +10,10 @@ from betahat.data.study import Study
 from betahat.kernels.signs import search
 from betahat.parallel import Workers
 
+_WIDTHS = (32, 256)
+_PLAUSIBLE = 1.5
+"""A block whose χ² per variant stays above this is searched again with the wider beam."""
+
 
 def recover_signs(study: Study, ld: LD, workers: Workers | None = None) -> Study:
     """The study, which has a row for each variant of `ld`, with the signs of z that are likeliest under N(0, R).
@@ -23,8 +27,14 @@ def recover_signs(study: Study, ld: LD, workers: Workers | None = None) -> Study
     z = np.abs(study.table["z"].to_numpy())
 
     def solve(block: int) -> None:
-        part = z[ld.span(block)]
-        search(ld.blocks[block], float(UNIT), np.flatnonzero(~np.isnan(part)), part)
+        part, best = z[ld.span(block)], np.inf
+        present = np.flatnonzero(~np.isnan(part))
+        for width in _WIDTHS:
+            trial = np.abs(part)
+            if (chi2 := search(ld.blocks[block], float(UNIT), present.copy(), trial, width)) < best:
+                part[:], best = trial, chi2
+            if best <= _PLAUSIBLE * len(present):
+                break
         ld.release([block])
 
     (workers or Workers()).map(solve, range(len(ld.blocks)), f"Recovering the signs of {study.name}")

@@ -5,8 +5,6 @@ from numpy.typing import NDArray
 
 from betahat.kernels.jit import inline, kernel
 
-WIDTH = 32
-"""Partial assignments kept at each step."""
 RIDGE = 0.01
 _HOPELESS = 30.0
 """An assignment whose χ² is this far behind the best is dropped even if there is room for it."""
@@ -27,32 +25,35 @@ def _take_out(rows: NDArray[np.float32], step: int, column: NDArray[np.float32])
 
 
 @inline
-def _offer(costs: NDArray[np.float64], moves: NDArray[np.int8], kept: int, cost: float, move: int) -> int:
+def _offer(costs: NDArray[np.float64], moves: NDArray[np.int16], kept: int, cost: float, move: int) -> int:
     """Insert a move among the cheapest so far, which are in order. Returns how many are kept now."""
     place = kept
     while place and costs[place - 1] > cost:
         costs[place], moves[place] = costs[place - 1], moves[place - 1]
         place -= 1
     costs[place], moves[place] = cost, move
-    return min(kept + 1, WIDTH)
+    return min(kept + 1, len(costs) - 1)
 
 
 @kernel
-def search(block: NDArray[np.int16], unit: float, order: NDArray[np.int64], z: NDArray[np.float64]) -> None:
-    """Negate some of z[order], all ≥ 0, so as to minimise z'(R + RIDGE × I)⁻¹z. `order` is shuffled.
+def search(
+    block: NDArray[np.int16], unit: float, order: NDArray[np.int64], z: NDArray[np.float64], width: int
+) -> float:
+    """Negate some of z[order], all ≥ 0, so as to minimise z'(R + RIDGE × I)⁻¹z, and return that. `order` is shuffled.
 
     That χ² is a sum over variants of (z − its prediction from earlier ones)² / the variance left, in any order
     (a pivoted Cholesky factor). Each step takes the variant whose sign the best assignment makes surest, with
     log odds 2 |z × prediction| / variance, so doubtful signs wait until their neighbours have spoken.
+    The `width` best partial assignments go on to the next step.
     """
     size = len(order)
     factor, column = np.zeros((size + 4, size), np.float32), np.empty(size, np.float32)
     variance, magnitude = np.empty(size, np.float32), np.empty(size, np.float32)
     for i in range(size):
         variance[i], magnitude[i] = 1 + RIDGE, z[order[i]]
-    predicted, following = np.zeros((WIDTH, size), np.float32), np.zeros((WIDTH, size), np.float32)
-    costs, offers = np.zeros(WIDTH + 1), np.zeros(WIDTH + 1)
-    moves, kept = np.empty((size, WIDTH + 1), np.int8), 1  # A move is 2 × its parent + whether it negates.
+    predicted, following = np.zeros((width, size), np.float32), np.zeros((width, size), np.float32)
+    costs, offers = np.zeros(width + 1), np.zeros(width + 1)
+    moves, kept = np.empty((size, width + 1), np.int16), 1  # A move is 2 × its parent + whether it negates.
     for step in range(size):
         pick, surest = step, -1.0
         for i in range(step, size):
@@ -92,3 +93,4 @@ def search(block: NDArray[np.int16], unit: float, order: NDArray[np.int64], z: N
     for step in range(size - 1, -1, -1):
         z[order[step]] *= 1 - 2 * (moves[step, child] & 1)
         child = moves[step, child] >> 1
+    return costs[0]
