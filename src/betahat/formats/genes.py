@@ -64,6 +64,8 @@ def _regions(table: Table) -> pl.DataFrame:
             "add a header, or if it is GTF, end its name with .gtf"
         )
     named = cells.select(**columns).drop("strand", strict=False)
+    if "entrez" in columns and named["entrez"].str.contains(r"^[\d,.]+$").all():  # A spreadsheet may respell them.
+        named = named.with_columns(integers(named["entrez"], table.path).cast(pl.String))
     return (
         named
         if "gene" in columns
