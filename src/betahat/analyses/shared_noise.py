@@ -32,6 +32,8 @@ _GROUPS, _LEAST_GROUPS = 32, 8
 """Stretches of the genome for the jackknife."""
 _LEAST_LEAK, _MOST_LEAK = 0.25, 0.6
 """The signal that innovations keep, relative to what they lose, lies between these in human LD."""
+_CHANCE = 8.0
+"""An r² below this over the panel's size is taken for noise."""
 _LOOSE, _TIGHT = 0.5, 4.0
 """The tapers exp(−t z²/2) that give the unsigned test most power."""
 
@@ -51,6 +53,7 @@ class _Windows(NamedTuple):
     variants: Indices
     """(windows, _WINDOW), padded with −1."""
     correlations: NDArray[np.int16]
+    people: int
 
 
 class OverlapMeter:
@@ -102,7 +105,7 @@ class OverlapMeter:
 
         with single_threaded_blas():
             self._workers.map(fill, range(len(chosen)))
-        return _Windows(variants, correlations)
+        return _Windows(variants, correlations, ld.people if isinstance(ld, LD) else ld.shape[0])
 
     def _taper(self, study: Study) -> NDArray[np.float32]:
         """(groups, 3, variants): 1, the loose taper and the tight one; all 0 where there is no result."""
@@ -139,7 +142,7 @@ def _signed(a: Study, b: Study, windows: _Windows) -> Overlap:
     z = np.stack([study.table["z"].gather(windows.variants.ravel()).to_numpy() for study in (a, b)], axis=1)
     z[windows.variants.ravel() < 0] = np.nan
     sums = np.zeros((len(windows.variants), 2, 4))
-    window_moments(windows.correlations, float(UNIT), z.reshape(-1, _WINDOW, 2), sums)
+    window_moments(windows.correlations, float(UNIT), _CHANCE / windows.people, z.reshape(-1, _WINDOW, 2), sums)
     sums = sums[sums[:, 1, 0] > 0]
     if len(sums) < _LEAST_GROUPS:
         return Overlap(a.name, b.name, None, None, False)
@@ -149,8 +152,10 @@ def _signed(a: Study, b: Study, windows: _Windows) -> Overlap:
     sums = _leave_one_out(np.add.reduceat(sums, starts))
     raw, quiet = (sums[:, :, 1:] / sums[:, :, :1]).transpose(1, 2, 0)
     sign = 1.0 if quiet[1, 0] >= 0 else -1.0
-    beyond = sign * quiet[1] - _shared_signal(raw, quiet, sign)
-    error = max(_jackknife_error(beyond), 0.25 / np.sqrt(sums[0, 1, 0]))
+    signal = _shared_signal(raw, quiet, sign)
+    beyond = sign * quiet[1] - signal
+    systematic = min(0.1 * signal[0], 0.025)  # Imperfect LD leaves the noise variance a few percent from 1.
+    error = float(np.hypot(max(_jackknife_error(beyond), 0.25 / np.sqrt(sums[0, 1, 0])), systematic))
     c = float(np.clip(beyond[0], 0, 1))
     return Overlap(
         a.name, b.name, sign * c if c else 0.0, error, bool(c > max(_critical(len(starts)) * error, LEAST_OVERLAP))
