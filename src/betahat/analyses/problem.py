@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from betahat.analyses.gwas import gwas
+from betahat.analyses.gwas import linear_tests
 from betahat.analyses.ld import build_ld, usable_variants
 from betahat.analyses.overlap import remove_overlaps
 from betahat.analyses.results import StudyVerdict
+from betahat.analyses.signs import recover_signs
 from betahat.analyses.union import Union, reblock, unite, with_frequency
 from betahat.data.align import align
 from betahat.data.cohort import Cohort
@@ -176,17 +177,10 @@ def _cohort_and_ld(cohort: Cohort, studies: Sequence[Study], panel: LD | Genotyp
 
 def _own_tests(problem: Problem, cohort: Cohort, workers: Workers) -> Study:
     """The cohort's single-SNP tests, at the variants that it has typed."""
-    numbered = problem.variants.with_columns(id=pl.int_range(pl.len()).cast(pl.String))
-    genotypes = cohort.genotypes.take_variants(np.arange(len(numbered)))
-    vars(genotypes)["variants"] = numbered
-    tests = gwas(replace(cohort, genotypes=genotypes), test="linear", workers=workers)
-    table = numbered.join(tests.table.select("id", *_STATISTICS), on="id", how="left", maintain_order="left")
-    study = replace(tests, table=table)
-    if problem.union is None:
-        return study
-    return _only_at(
-        replace(study, table=table.with_columns(pl.col("z") * np.sign(problem.union.stretch))), problem.union.typed
-    )
+    tests, union = linear_tests(cohort, workers), problem.union
+    z = tests.beta / tests.se * (np.sign(union.stretch) if union else 1)
+    study = Study("cohort", problem.variants.with_columns(z=z, log_p=tests.log_p, se=tests.se, n=tests.n))
+    return _only_at(study, np.isfinite(z) & (union.typed if union else True))
 
 
 def _separated(problem: Problem, workers: Workers) -> Problem:
@@ -208,6 +202,4 @@ def _with_own_ld(study: Study, ld: LD, workers: Workers) -> Study:
         study = _only_at(replace(study, ld=own), covered)
     if study.signed:
         return study
-    from betahat.analyses.signs import recover_signs
-
     return replace(recover_signs(study, study.ld or ld, workers), signed=False)

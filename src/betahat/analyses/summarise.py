@@ -107,7 +107,8 @@ def _risk(model: Model, posterior: Posterior) -> dict[str, float] | None:
     return {"intercept": threshold * math.sqrt(1 + slope**2 * variance), "slope": slope, "case_share": share}
 
 
-def _verdicts(model: Model, posterior: Posterior) -> tuple[StudyVerdict, ...]:
+def study_verdicts(model: Model, posterior: Posterior) -> tuple[StudyVerdict, ...]:
+    """The problem's verdicts, with what the fit learnt about each study."""
     place = {study.name: number for number, study in enumerate(model.studies)}
     first = int(model.evidence.cohort is not None)
 
@@ -200,7 +201,7 @@ def summarise(model: Model, posterior: Posterior) -> Fit:
         binary=cohort.binary if cohort else model.studies[0].effective_n,
         units=units,
         liability_heritability=Interval(*(liability * value for value in heritability)) if liability else None,
-        studies=_verdicts(model, posterior),
+        studies=study_verdicts(model, posterior),
         parameters=_parameters(model, posterior),
         diagnostics=posterior.diagnostics,
         notes=_notes(model, heritability),

@@ -1,1 +1,1 @@
-"""Compiled code that calls across files. Its cache is keyed on this whole folder."""
+"""Compiled code. A kernel's cache is keyed on its own file and on those here that it imports by name."""

@@ -20,9 +20,7 @@ Vector = Any
 FLOATS = 16
 DOUBLES = 8
 
-_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
+_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 _INT = ir.IntType(32)
 _WORDS = ir.VectorType(_INT, FLOATS)
 _FUSE = ("contract",)
@@ -48,9 +46,7 @@ _FLOAT_VECTOR = _VectorType(types.float32)
 
 def _call(builder: Any, name: str, returns: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
     signature = ir.FunctionType(returns, [value.type for value in values])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, signature, name), values, fastmath=flags
-    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values, fastmath=flags)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
@@ -82,9 +78,7 @@ def _elementwise(emit: Callable[..., Any]) -> Any:
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             pairs = zip(values, signature.args, strict=True)
-            return emit(
-                builder, *(_as_vector(context, builder, value, kind, vector) for value, kind in pairs)
-            )
+            return emit(builder, *(_as_vector(context, builder, value, kind, vector) for value, kind in pairs))
 
         return vector(left, right), generate
 
@@ -116,9 +110,7 @@ maximum = _elementwise(lambda builder, a, b: builder.select(builder.fcmp_ordered
 def splat(_: Any, value: Any) -> Any:
     """A vector with `value` in every lane."""
     vector = _VectorType(value)
-    return vector(value), lambda context, builder, signature, values: _spread(
-        builder, values[0], vector.lanes
-    )
+    return vector(value), lambda context, builder, signature, values: _spread(builder, values[0], vector.lanes)
 
 
 @intrinsic
@@ -137,9 +129,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector at a flat offset of a contiguous array."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(
-            values[2], _pointer(context, builder, array, values[0], values[1], vector.llvm), align=4
-        )
+        builder.store(values[2], _pointer(context, builder, array, values[0], values[1], vector.llvm), align=4)
 
     return types.void(array, types.intp, vector), generate
 
@@ -230,9 +220,7 @@ def lookup(_: Any, table: Any, address: Any, plane: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         entries, floats = values[0], _FLOAT_VECTOR.llvm
         words = builder.load(builder.inttoptr(values[1], _WORDS.as_pointer()), align=1)
-        codes = builder.lshr(
-            words, _spread(builder, builder.mul(builder.trunc(values[2], _INT), _INT(2)), FLOATS)
-        )
+        codes = builder.lshr(words, _spread(builder, builder.mul(builder.trunc(values[2], _INT), _INT(2)), FLOATS))
         if "+avx512f" in _FEATURES:
             return _call(builder, "llvm.x86.avx512.vpermilvar.ps.512", floats, entries, codes)
         if "+avx2" in _FEATURES:
@@ -241,13 +229,10 @@ def lookup(_: Any, table: Any, address: Any, plane: Any) -> Any:
             low, high = (_call(builder, name, half.type, half, part) for part in parts)
             return _shuffle(builder, low, high, range(FLOATS))
         odd, upper = (
-            builder.icmp_unsigned("!=", builder.and_(codes, _WORDS([bit] * FLOATS)), _WORDS(None))
-            for bit in (1, 2)
+            builder.icmp_unsigned("!=", builder.and_(codes, _WORDS([bit] * FLOATS)), _WORDS(None)) for bit in (1, 2)
         )
         choices = [_entry(builder, entries, code) for code in range(4)]
-        return builder.select(
-            upper, builder.select(odd, *choices[:1:-1]), builder.select(odd, *choices[1::-1])
-        )
+        return builder.select(upper, builder.select(odd, *choices[:1:-1]), builder.select(odd, *choices[1::-1]))
 
     return _FLOAT_VECTOR(table, types.intp, types.intp), generate
 
@@ -258,9 +243,7 @@ def interpolate(_: Any, table: Any, address: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         floats, octets = _FLOAT_VECTOR.llvm, ir.VectorType(ir.IntType(8), FLOATS)
-        doses = builder.uitofp(
-            builder.load(builder.inttoptr(values[1], octets.as_pointer()), align=1), floats
-        )
+        doses = builder.uitofp(builder.load(builder.inttoptr(values[1], octets.as_pointer()), align=1), floats)
         missing, one, none = (_entry(builder, values[0], code) for code in (1, 2, 3))
         copies = builder.fmul(doses, floats([1 / 127] * FLOATS))
         line = builder.fadd(none, builder.fmul(copies, builder.fsub(one, none), flags=_FUSE), flags=_FUSE)
@@ -278,14 +261,3 @@ def short_pointer(_: Any, address: Any) -> Any:
         return builder.inttoptr(values[0], context.get_value_type(pointer))
 
     return pointer(types.intp), generate
-
-
-@intrinsic
-def prefetch(_: Any, address: Any) -> Any:
-    """Ask for the cache line at `address`. Any address is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(2), _INT(1))
-
-    return types.void(types.intp), generate

@@ -6,7 +6,9 @@ s_d = 1/(1 + ψ_d a_d), the factor's posterior has variance v = 1/(1 + Σ λ_d²
 
     log B_k = ½ (Σ ψ_d r_d² s_d + ū²/v) + ½ log(v Π s_d)        t_d | u ~ N(s_d (λ_d u + ψ_d r_d), ψ_d s_d)
 
-With one source this is the familiar update for a mixture of normals. Vectors run over components.
+With one source this is the familiar update for a mixture of normals. A component may have several factors, which
+gives it any covariance, if ψ = 0 and Σ_d a_d λ_d λ'_d = 0 for each pair: they are then independent a posteriori.
+Vectors run over components.
 """
 
 import math
@@ -27,7 +29,7 @@ class Mixture(NamedTuple):
 
     log_weights: Array
     loadings: Array
-    """λ, (sources, components)."""
+    """λ, (factors, sources, components)."""
     specific: Array
     """ψ, (sources, components)."""
     included: Array
@@ -35,7 +37,7 @@ class Mixture(NamedTuple):
     foreground: Array
     """1 for each component but the background."""
     touches: NDArray[np.bool_]
-    """(sources, vectors): whether any component in the vector has an effect in the source."""
+    """(factors, sources, vectors): whether any of the vector has that loading or, at factor 0, any effect."""
 
 
 class Site(NamedTuple):
@@ -48,13 +50,24 @@ class Site(NamedTuple):
     height: Array
     factor_mean: Array
     factor_variance: Array
+    """(factors, components), as are the means."""
+    factors: Array
+    """A draw of the factors."""
 
 
 @kernel
-def empty_site(sources: int, components: int) -> Site:
+def empty_site(factors: int, sources: int, components: int) -> Site:
     """Scratch for one variant at a time."""
-    rows = np.zeros((4, components))
-    return Site(np.zeros(sources), np.zeros(sources), rows[0], rows[1], rows[2], rows[3])
+    a, r, mass, height = np.zeros(sources), np.zeros(sources), np.zeros(components), np.zeros(components)
+    return Site(a, r, mass, height, np.zeros((factors, components)), np.zeros((factors, components)), np.zeros(factors))
+
+
+@inline
+def _parts(site: Site, mixture: Mixture, f: int, d: int, k: int) -> tuple[Vector, Vector, Vector]:
+    """λ, ψ and s for a vector of components."""
+    components = len(site.mass)
+    specific = load(mixture.specific, d * components + k)
+    return load(mixture.loadings, (f * len(site.a) + d) * components + k), specific, 1.0 / (1.0 + specific * site.a[d])
 
 
 @inline
@@ -66,27 +79,25 @@ def weigh(site: Site, mixture: Mixture, odds: float) -> tuple[float, float]:
     components = len(site.mass)
     peaks = splat(-np.inf)
     for k in range(0, components, DOUBLES):
-        fit = pull = splat(0.0)
-        precision = shrinkage = splat(1.0)
-        for d in range(len(site.a)):
-            if mixture.touches[d, k // DOUBLES]:
-                loading, specific = (
-                    load(mixture.loadings, d * components + k),
-                    load(mixture.specific, d * components + k),
-                )
-                s = 1.0 / (1.0 + specific * site.a[d])
-                shrinkage *= s
-                precision += loading * loading * s * site.a[d]
-                fit += specific * s * (site.r[d] * site.r[d])
-                pull += loading * s * site.r[d]
-        variance = 1.0 / precision
-        mean = pull * variance
-        exponent = load(mixture.log_weights, k) + load(mixture.foreground, k) * odds + 0.5 * (fit + pull * mean)
+        fit, shrinkage = splat(0.0), splat(1.0)
+        for f in range(len(site.factors)):
+            pull, precision = splat(0.0), splat(1.0)
+            for d in range(len(site.a)):
+                if mixture.touches[f, d, k // DOUBLES]:
+                    loading, specific, s = _parts(site, mixture, f, d, k)
+                    shrinkage *= s
+                    precision += loading * loading * s * site.a[d]
+                    fit += specific * s * (site.r[d] * site.r[d])
+                    pull += loading * s * site.r[d]
+            variance = 1.0 / precision
+            fit += pull * pull * variance
+            shrinkage *= variance
+            store(site.factor_mean, f * components + k, pull * variance)
+            store(site.factor_variance, f * components + k, variance)
+        exponent = load(mixture.log_weights, k) + load(mixture.foreground, k) * odds + 0.5 * fit
         peaks = maximum(peaks, exponent)
         store(site.mass, k, exponent)
-        store(site.height, k, sqrt(shrinkage * variance))
-        store(site.factor_mean, k, mean)
-        store(site.factor_variance, k, variance)
+        store(site.height, k, sqrt(shrinkage))
     peak = largest(peaks)
     masses = splat(0.0)
     for k in range(0, components, DOUBLES):
@@ -98,14 +109,16 @@ def weigh(site: Site, mixture: Mixture, odds: float) -> tuple[float, float]:
 
 @inline
 def _component_moments(site: Site, mixture: Mixture, d: int, k: int) -> tuple[Vector, Vector, Vector]:
-    """E t_d, E t_d² and E u t_d under each of a vector of components."""
-    at = d * len(site.mass) + k
-    loading, specific = load(mixture.loadings, at), load(mixture.specific, at)
-    factor, variance = load(site.factor_mean, k), load(site.factor_variance, k)
-    s = 1.0 / (1.0 + specific * site.a[d])
-    mean = s * (loading * factor + specific * site.r[d])
-    carried = s * loading * variance
-    return mean, mean * mean + s * (specific + loading * carried), mean * factor + carried
+    """E t_d, E t_d² and, for the first factor, E u t_d, under each of a vector of components."""
+    loading, specific, s = _parts(site, mixture, 0, d, k)
+    factor, carried = load(site.factor_mean, k), s * loading * load(site.factor_variance, k)
+    mean, variance = s * (loading * factor + specific * site.r[d]), s * (specific + loading * carried)
+    for f in range(1, len(site.factors)):
+        if mixture.touches[f, d, k // DOUBLES]:
+            loading, at = _parts(site, mixture, f, d, k)[0], f * len(site.mass) + k
+            mean += loading * load(site.factor_mean, at)
+            variance += loading * loading * load(site.factor_variance, at)
+    return mean, mean * mean + variance, mean * factor + carried
 
 
 @inline
@@ -113,7 +126,7 @@ def moments(site: Site, mixture: Mixture, d: int, norm: float) -> tuple[float, f
     """E t_d and E t_d². `norm` is one over the sum of the masses."""
     first = second = splat(0.0)
     for k in range(0, len(site.mass), DOUBLES):
-        if mixture.touches[d, k // DOUBLES]:
+        if mixture.touches[0, d, k // DOUBLES]:
             mean, square, _ = _component_moments(site, mixture, d, k)
             first += load(site.mass, k) * mean
             second += load(site.mass, k) * square
@@ -138,14 +151,14 @@ def _accumulate(sums: Array, at: int, vector: Vector) -> None:
 
 @inline
 def tally(site: Site, mixture: Mixture, norm: float, sums: Array) -> None:
-    """Add what an M-step needs to `sums`. Its rows are, by component: φ, φ E u², then φ E t_d², φ E u t_d for each d."""
+    """Add to `sums` what an M-step needs. By component, its rows are φ, φ E u², then φ E t_d², φ E u t_d for each d."""
     components = len(site.mass)
     for k in range(0, components, DOUBLES):
         weight, factor = load(site.mass, k) * norm, load(site.factor_mean, k)
         _accumulate(sums, k, weight)
         _accumulate(sums, components + k, weight * (factor * factor + load(site.factor_variance, k)))
         for d in range(len(site.a)):
-            if mixture.touches[d, k // DOUBLES]:
+            if mixture.touches[0, d, k // DOUBLES]:
                 _, square, product = _component_moments(site, mixture, d, k)
                 _accumulate(sums, (2 + 2 * d) * components + k, weight * square)
                 _accumulate(sums, (3 + 2 * d) * components + k, weight * product)
@@ -163,16 +176,19 @@ def draw_label(site: Site, mass: float, stream: Stream) -> int:
 
 
 @inline
-def draw_factor(site: Site, k: int, stream: Stream) -> float:
-    """The factor under component k."""
-    return site.factor_mean[k] + math.sqrt(site.factor_variance[k]) * normal(stream)
+def draw_factors(site: Site, k: int, stream: Stream) -> None:
+    """Set `site.factors` under component k."""
+    for f in range(len(site.factors)):
+        site.factors[f] = site.factor_mean[f, k] + math.sqrt(site.factor_variance[f, k]) * normal(stream)
 
 
 @inline
-def draw_effect(site: Site, mixture: Mixture, d: int, k: int, factor: float, stream: Stream) -> float:
-    """t_d under component k, given the factor."""
-    loading, specific = mixture.loadings[d, k], mixture.specific[d, k]
+def draw_effect(site: Site, mixture: Mixture, d: int, k: int, stream: Stream) -> float:
+    """t_d under component k, given the factors."""
+    common, specific = 0.0, mixture.specific[d, k]
+    for f in range(len(site.factors)):
+        common += mixture.loadings[f, d, k] * site.factors[f]
     if specific == 0:
-        return loading * factor
+        return common
     s = 1 / (1 + specific * site.a[d])
-    return s * (loading * factor + specific * site.r[d]) + math.sqrt(specific * s) * normal(stream)
+    return s * (common + specific * site.r[d]) + math.sqrt(specific * s) * normal(stream)

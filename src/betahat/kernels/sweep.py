@@ -14,7 +14,7 @@ from betahat.kernels.site import (
     Mixture,
     Site,
     draw_effect,
-    draw_factor,
+    draw_factors,
     draw_label,
     empty_site,
     inclusion,
@@ -105,11 +105,12 @@ def _sample(
             state.posterior[d, j, PRESENT] += present
             state.posterior[d, j, ABSENT] += absent
     k = draw_label(site, mass, stream)
-    if k or state.labels[j] or mixture.loadings[0, 0]:
+    if k or state.labels[j] or mixture.loadings[0, 0, 0]:
         state.labels[j] = k
-        state.factors[j] = factor = draw_factor(site, k, stream)
+        draw_factors(site, k, stream)
+        state.factors[j] = site.factors[0]
         for d in range(len(site.a)):
-            set_effect(blocks, state.effects, d, b, j, spread * draw_effect(site, mixture, d, k, factor, stream))
+            set_effect(blocks, state.effects, d, b, j, spread * draw_effect(site, mixture, d, k, stream))
 
 
 @inline
@@ -208,12 +209,12 @@ def sweep(
 
     Returns the sums of `site.tally`, which only VB fills.
     """
-    sources, components = mixture.loadings.shape
+    factors, sources, components = mixture.loadings.shape
     widest = 0
     for b in which:
         widest = max(widest, blocks.bounds[b + 1] - blocks.bounds[b])
     scratch = _Scratch(
-        empty_site(sources, components),
+        empty_site(factors, sources, components),
         np.zeros((2 + 2 * sources, components)),
         empty_tile(),
         np.empty(len(people.residual), np.float32),

@@ -25,7 +25,10 @@ class Prior(ABC):
 
     @abstractmethod
     def components(self) -> tuple[Floats, Floats]:
-        """The loadings λ and specific variances ψ of `kernels.site`, each (sources, components)."""
+        """The loadings λ and specific variances ψ of `kernels.site`, each (sources, components).
+
+        Loadings on several factors have a leading axis over those.
+        """
 
     @abstractmethod
     def maximise(self, sums: Floats) -> None:
@@ -55,17 +58,15 @@ class Prior(ABC):
     def mixture(self) -> Mixture:
         """The prior as the kernels see it."""
         loadings, specific = self.components()
-        sources, count = loadings.shape
+        sources, count = specific.shape
         padded = -(-count // DOUBLES) * DOUBLES
-        tables, rows = np.zeros((3, sources, padded)), np.full((2, padded), _NEVER)
-        tables[0, :, :count], tables[1, :, :count] = loadings, specific
-        present = (tables[0] != 0) | (tables[1] != 0)
-        tables[2, :, 1:] = present[:, 1:]
-        rows[0, :count] = np.log(np.maximum(self.weights(), 1e-300))
-        rows[1, 0], rows[1, 1:] = 0, 1
-        return Mixture(
-            rows[0], tables[0], tables[1], tables[2], rows[1], present.reshape(sources, -1, DOUBLES).any(axis=2)
-        )
+        tables, rows = np.zeros((loadings.size // specific.size + 1, sources, padded)), np.zeros((2, padded))
+        tables[:-1, :, :count], tables[-1, :, :count] = loadings, specific
+        rows[0, :count], rows[0, count:], rows[1, 1:] = np.log(np.maximum(self.weights(), 1e-300)), _NEVER, 1
+        present = tables != 0
+        present[0] = present.any(axis=0)
+        touches = present[:-1].reshape(len(tables) - 1, sources, -1, DOUBLES).any(axis=3)
+        return Mixture(rows[0], tables[:-1], tables[-1], present[0] * rows[1], rows[1], touches)
 
 
 def draw_log_weights(concentration: Floats, rng: np.random.Generator) -> Floats:

@@ -1,0 +1,119 @@
+"""What the public data bought: several models, cross-validated on the same folds of a cohort."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from betahat.analyses import folds
+from betahat.analyses.fit import check_trait
+from betahat.analyses.fit_options import FitOptions, InferenceName, Method
+from betahat.analyses.problem import Problem, pose
+from betahat.analyses.results import StudyVerdict
+from betahat.analyses.solve import Modeller, solve
+from betahat.analyses.summarise import study_verdicts
+from betahat.data.cohort import Cohort
+from betahat.data.genotypes import Genotypes
+from betahat.data.ld import LD
+from betahat.data.study import Study
+from betahat.data.variants import Floats, Indices
+from betahat.parallel import Workers, single_threaded_blas
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Cross-validated accuracy. Intervals are 95%, from resampling families."""
+
+    trait: str
+    people: int
+    folds: int
+    metric: Literal["r", "auc"]
+    accuracy: pl.DataFrame
+    """model (cohort, summary, igess, joint), mean, low, high."""
+    differences: pl.DataFrame
+    """model, against, mean, low, high: paired, so much sharper than the accuracies' own intervals."""
+    studies: tuple[StudyVerdict, ...]
+    converged: bool
+
+
+def cross_validate(
+    cohort: Cohort,
+    studies: Sequence[Study] = (),
+    ld: LD | Genotypes | None = None,
+    *,
+    inference: InferenceName = "mcmc",
+    seed: int = 0,
+    options: FitOptions | None = None,
+    workers: Workers | None = None,
+) -> Comparison:
+    """Compare the cohort alone, the studies alone, IGESS and the joint model. Families stay in one fold.
+
+    The cohort's people are removed from any study that holds them before the folds are cut. `inference` applies
+    to all but IGESS.
+    """
+    workers, method = workers or Workers(), Method("auto", "auto", inference, seed, options or FitOptions())
+    check_trait(cohort, studies, method.options)
+    fold = folds.assign_folds(cohort, method.options.folds, seed)
+    with single_threaded_blas():
+        problem = pose(cohort, studies, ld, igess=False, workers=workers)
+        scores, trait, verdicts, converged = _held_out_scores(problem, method, fold, workers)
+    metric = folds.metric_name(cohort)
+    samples = [np.arange(len(fold)), *folds.family_resamples(folds.families(cohort), seed)]
+    found = {
+        name: np.array([folds.accuracy(score[who], trait[who], metric) for who in samples])
+        for name, score in scores.items()
+    }
+    pairs = {(later, earlier): found[later] - found[earlier] for earlier, later in combinations(found, 2)}
+    return Comparison(
+        cohort.trait,
+        len(fold),
+        method.options.folds,
+        metric,
+        _intervals({(name,): values for name, values in found.items()}, ["model"]),
+        _intervals(pairs, ["model", "against"]),
+        verdicts,
+        converged,
+    )
+
+
+def _intervals(samples: dict[tuple[str, ...], Floats], keys: list[str]) -> pl.DataFrame:
+    """The first of each key's values is the estimate, and the others are resamples."""
+    rows = [(*key, values[0], *np.quantile(values[1:], (0.025, 0.975))) for key, values in samples.items()]
+    schema = dict.fromkeys(keys, pl.String) | dict.fromkeys(("mean", "low", "high"), pl.Float64)
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def _standardised(values: Floats) -> Floats:
+    return (values - values.mean()) / (values.std() or 1.0)
+
+
+def _held_out_scores(
+    problem: Problem, method: Method, fold: Indices, workers: Workers
+) -> tuple[dict[str, Floats], Floats, tuple[StudyVerdict, ...], bool]:
+    """Each model's score and the outcome for everybody, standardised within folds; verdicts; and convergence."""
+    cohort: Cohort = problem.cohort  # type: ignore[assignment]
+    modeller = Modeller(problem, method, workers)
+    igess = Modeller(problem, replace(method, model="igess", inference="vb"), workers)
+    ordered = sorted(problem.studies, key=lambda study: (not study.signed, -(study.table["n"].median() or 0)))
+    summary = None
+    if ordered and ordered[0].signed:
+        summary = solve(modeller.model(None, [study.name for study in ordered]), workers)
+    scores = {name: np.empty(len(fold)) for name in ("cohort", "summary", "igess", "joint")}
+    trait, converged, verdicts = np.empty(len(fold)), [], problem.verdicts
+    for number in range(method.options.folds):
+        held = fold == number
+        test, source = cohort.take_people(held), modeller.cohort_source(cohort.take_people(~held), workers)
+        fits = {"cohort": solve(modeller.model(source, []), workers)} | ({"summary": summary} if summary else {})
+        if problem.studies:
+            joint = modeller.model(source)
+            fits |= {"igess": solve(igess.model(source), workers), "joint": solve(joint, workers)}
+            verdicts = study_verdicts(joint, fits["joint"])
+        for name, posterior in fits.items():
+            scores[name][held] = _standardised(folds.predict(posterior.mean[0], source, test))
+            converged.append(posterior.converged)
+        trait[held] = test.phenotype if cohort.binary else _standardised(folds.outcome(test))
+        workers.progress("Cross-validating", number + 1, method.options.folds)
+    return {name: scores[name] for name in fits}, trait, verdicts, all(converged)
