@@ -29,6 +29,8 @@ _HOMES = {
     "import_ld": "formats.ld_import",
     "read_map": "formats.maps",
     "read_genes": "formats.genes",
+    "Annotations": "data.annotations",
+    "read_annotations": "formats.annotations",
     "ldsc": "analyses.ldsc",
     "cojo": "analyses.cojo",
     "region": "analyses.region",

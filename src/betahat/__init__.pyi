@@ -20,12 +20,14 @@ from betahat.analyses.simulate import Design as Design
 from betahat.analyses.simulate import StudyDesign as StudyDesign
 from betahat.analyses.simulate import simulate as simulate
 from betahat.data.align import align as align
+from betahat.data.annotations import Annotations as Annotations
 from betahat.data.cohort import Cohort as Cohort
 from betahat.data.genotypes import Genotypes as Genotypes
 from betahat.data.ld import LD as LD
 from betahat.data.study import Study as Study
 from betahat.data.weights import Weights as Weights
 from betahat.errors import InputError as InputError
+from betahat.formats.annotations import read_annotations as read_annotations
 from betahat.formats.fit_folder import read_fit as read_fit
 from betahat.formats.genes import read_genes as read_genes
 from betahat.formats.genotypes import read_genotypes as read_genotypes

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from betahat.analyses.enrich_prior import with_coefficients
 from betahat.analyses.fit_options import FitOptions, InferenceName, Method, ModelName, PriorName
 from betahat.analyses.problem import pose
 from betahat.analyses.results import Fit
 from betahat.analyses.select import select_studies
 from betahat.analyses.solve import Modeller, solve
 from betahat.analyses.summarise import summarise
+from betahat.data.annotations import Annotations
 from betahat.data.cohort import Cohort
 from betahat.data.genotypes import Genotypes
 from betahat.data.ld import LD
@@ -29,6 +31,7 @@ def fit(
     model: ModelName = "auto",
     prior: PriorName = "auto",
     inference: InferenceName | None = None,
+    annotations: Annotations | None = None,
     seed: int = 0,
     options: FitOptions | None = None,
     workers: Workers | None = None,
@@ -41,19 +44,25 @@ def fit(
             sources. "igess" is IGESS as published, which reads the studies' p-values alone.
         inference: "mcmc" gives calibrated probabilities, and is the default but for IGESS. "vb" is the fast
             route to weights.
+        annotations: Categories of variants, whose odds of an effect are learnt and used as the prior.
         seed: The same seed gives the same result on any number of threads.
     """
     workers, options = workers or Workers(), options or FitOptions()
     method = Method(model, prior, inference or ("vb" if model == "igess" else "mcmc"), seed, options)
     check_trait(cohort, studies, options)
+    if annotations and (model, prior) != ("auto", "auto"):
+        raise InputError("annotations: they need the default model and prior; leave those choices out")
     with single_threaded_blas():
         problem = pose(cohort, studies, ld, igess=model == "igess", workers=workers)
+        categories = annotations.at(problem.variants) if annotations else None
         modeller, selection = Modeller(problem, method, workers), None
         if options.select and problem.cohort:
             selection = select_studies(modeller, problem.cohort, workers)
             modeller.problem = problem.using(selection.selected, "Left out: it did not improve cross-validation.")
         chosen = modeller.model(modeller.cohort_source(problem.cohort, workers) if problem.cohort else None)
-        return replace(summarise(chosen, solve(chosen, workers)), selection=selection)
+        posterior = solve(replace(chosen, categories=categories), workers)
+        result = replace(summarise(chosen, posterior), selection=selection)
+        return with_coefficients(result, categories, posterior) if categories else result
 
 
 def check_trait(cohort: Cohort | None, studies: Sequence[Study], options: FitOptions) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 
 from betahat.analyses.fit_options import Method
 from betahat.analyses.problem import Problem
+from betahat.data.annotations import Categories
 from betahat.data.cohort import Cohort
 from betahat.data.study import Study
 from betahat.data.variants import Floats
@@ -17,6 +18,7 @@ from betahat.inference import mcmc, vb
 from betahat.inference.posterior import Posterior
 from betahat.inference.run import Run
 from betahat.model import adaptive
+from betahat.model.annotations import Annotated
 from betahat.model.ash import Ash, ash_grid
 from betahat.model.bslmm import Bslmm
 from betahat.model.cohort import CohortSource, cohort_source
@@ -40,6 +42,7 @@ class Model:
     evidence: Evidence
     studies: Sequence[Study]
     p_values: list[Floats]
+    categories: Categories | None = None
 
     def start(self, number: int = 0) -> Run:
         """The run of one chain or restart."""
@@ -53,8 +56,8 @@ class Model:
         spread = adaptive.spread_at(log_variance, power)
         if power == 1:  # So that the prior's h is the share of variance that it expects to explain.
             spread /= np.sqrt(np.mean(spread**2))
-        tilt = PValues(self.p_values) if self.p_values else None
-        return Run(self.evidence, self._prior(share, log_variance), spread, tilt)
+        prior, tilt = self._prior(share, log_variance), PValues(self.p_values) if self.p_values else None
+        return Run(self.evidence, prior, spread, Annotated(self.categories, prior) if self.categories else tilt)
 
     def _prior(self, share: float, log_variance: Floats) -> Prior:
         name, people, count = self.method.prior, self.evidence.people, len(log_variance)

@@ -33,6 +33,7 @@ def _choice(name: str, choices: str, text: str, default: str | None = None) -> o
 @options.sumstats()
 @options.ld()
 @click.option("--genes", type=options.FILE, metavar="FILE", help="Name the genes at each locus, from GTF or BED.")
+@options.annotations
 @_choice("--model", "auto igess", "auto suits the evidence given; igess is IGESS as published.", "auto")
 @_choice("--prior", "auto bvsr bslmm ash", "The distribution of effects.", "auto")
 @_choice(
@@ -65,6 +66,7 @@ def fit(
     sumstats: tuple[options.StudyFile, ...],
     ld: str | None,
     genes: Path | None,
+    annotations: tuple[Path, ...],
     threads: int | None,
     quiet: bool,
     out: Path,
@@ -89,10 +91,12 @@ def fit(
     from betahat.analyses.fit import fit as fit_model
     from betahat.analyses.fit_options import FitOptions
     from betahat.cli import inputs
+    from betahat.formats.annotations import read_annotations
     from betahat.formats.output import output_folder
 
     choices = {name: settings.pop(name) for name in ("model", "prior", "inference", "seed")}
     with output_folder(out, overwrite) as folder, working(threads, quiet) as workers:
+        choices["annotations"] = read_annotations(annotations) if annotations else None
         cohort = inputs.cohort(genotypes, pheno) if genotypes else None
         studies = inputs.studies(sumstats, workers)
         panel = inputs.ld(ld, workers) if ld else None

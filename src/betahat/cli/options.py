@@ -188,6 +188,13 @@ def ld(required: bool = False) -> Decorator:
     )
 
 
+annotations = click.option(
+    "--annotations",
+    type=FILE,
+    multiple=True,
+    metavar="FILE",
+    help="Categories of variants: a BED or ldsc .annot file; repeatable.",
+)
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Seeds every random choice."
 )
