@@ -18,13 +18,12 @@ from betahat.data.ld import LD
 from betahat.data.ld_partition import chromosome_sizes
 from betahat.data.ld_shrink import ld_scores
 from betahat.data.study import Study, require_all_variants
-from betahat.data.variants import VARIANT_SCHEMA, Dropped, Floats
+from betahat.data.variants import MHC, VARIANT_SCHEMA, Dropped, Floats
 from betahat.errors import InputError
 from betahat.parallel import Workers
 
 MIN_VARIANTS = 200
 _ADVISED_VARIANTS = 200_000
-_MHC = (pl.col("chrom") == "6") & pl.col("pos").is_between(25_000_000, 34_000_000)
 _MOST_ROUNDS = 30
 _BINS = 25
 
@@ -131,7 +130,7 @@ def regress(study: Study, ld: LD, intercept: float | None = None) -> Regression:
 
 def _design(studies: Sequence[Study], ld: LD) -> tuple[list[Floats], list[Floats], Floats]:
     """Each study's z and n l / M, and l, at the variants outside the MHC that all of them have."""
-    used = ~ld.variants.select(_MHC).to_series()
+    used = ~ld.variants.select(MHC).to_series()
     for study in studies:
         source = study.source or study.name
         if study.table["n"].null_count() == len(study.table):

@@ -27,6 +27,9 @@ VARIANT_SCHEMA = pl.Schema(
     }
 )
 
+MHC = (pl.col("chrom") == "6") & pl.col("pos").is_between(25_000_000, 34_000_000)
+"""The human MHC, on GRCh37 or GRCh38."""
+
 People: TypeAlias = pl.DataFrame
 """One row per person, with at least the text columns FID and IID. People of one FID are a family."""
 
