@@ -1,6 +1,8 @@
 from betahat.analyses.check import Check as Check
 from betahat.analyses.check import check as check
 from betahat.analyses.cojo import cojo as cojo
+from betahat.analyses.enrich import enrich as enrich
+from betahat.analyses.enrich_categories import enrich_categories as enrich_categories
 from betahat.analyses.evaluate import Evaluation as Evaluation
 from betahat.analyses.evaluate import evaluate as evaluate
 from betahat.analyses.fit import fit as fit
@@ -29,6 +31,7 @@ from betahat.data.weights import Weights as Weights
 from betahat.errors import InputError as InputError
 from betahat.formats.annotations import read_annotations as read_annotations
 from betahat.formats.fit_folder import read_fit as read_fit
+from betahat.formats.gene_sets import read_gene_sets as read_gene_sets
 from betahat.formats.genes import read_genes as read_genes
 from betahat.formats.genotypes import read_genotypes as read_genotypes
 from betahat.formats.ld_folder import read_ld as read_ld
@@ -47,6 +50,9 @@ from betahat.formats.weights import write_weights as write_weights
 from betahat.report.check_page import plot_frequencies as plot_frequencies
 from betahat.report.check_page import plot_residuals as plot_residuals
 from betahat.report.cojo_page import plot_cojo as plot_cojo
+from betahat.report.enrich_page import plot_categories as plot_categories
+from betahat.report.enrich_page import plot_gene_sets as plot_gene_sets
+from betahat.report.enrich_page import plot_set_genes as plot_set_genes
 from betahat.report.fit_page import fit_page as fit_page
 from betahat.report.fit_plots import plot_heritability as plot_heritability
 from betahat.report.fit_plots import plot_locus as plot_locus

@@ -17,6 +17,7 @@ COMMANDS = (
     "fit",
     "check",
     "ld",
+    "enrich",
     "ldsc",
     "cojo",
     "region",

@@ -1,0 +1,116 @@
+"""The fit with no gene set enriched, and what becomes of it when one is."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.analyses.fit_options import Method
+from betahat.analyses.problem import Problem, pose
+from betahat.analyses.solve import Model, Modeller
+from betahat.data.annotations import Categories, Mask
+from betahat.data.cohort import Cohort
+from betahat.data.genotypes import Genotypes
+from betahat.data.ld import LD
+from betahat.data.study import Study
+from betahat.data.variants import MHC, Floats, Indices, Variants
+from betahat.errors import InputError
+from betahat.inference import vb
+from betahat.kernels.sweep import ABSENT, PRESENT, Step, sweep
+from betahat.parallel import Workers
+
+_SETTLED = 0.01
+"""The gain in the bound at which a refit stops."""
+_MOST_SWEEPS = 30
+_PIECE = 16
+
+
+def pose_without_mhc(
+    cohort: Cohort | None, studies: Sequence[Study], ld: LD | Genotypes | None, keep_mhc: bool, workers: Workers
+) -> tuple[Problem, list[str]]:
+    """The problem, and a note if variants in the MHC were left out of it."""
+    removed = [0]
+
+    def outside(variants: Variants) -> Mask:
+        inside = variants.select(MHC.fill_null(False) & (not keep_mhc)).to_series().to_numpy()
+        if inside.all():
+            raise InputError("every variant lies in the MHC, which is left out; ask to keep it")
+        removed.append(int(inside.sum()))
+        return ~inside
+
+    ld = ld or (studies[0].ld if studies and not cohort else None)
+    if cohort and not (kept := outside(cohort.genotypes.variants)).all():
+        cohort = cohort.take_variants(kept, "in the MHC")
+    if ld and not (kept := outside(ld.variants)).all():
+        ld = ld.take(kept) if isinstance(ld, LD) else ld.take_variants(kept)
+    notes = [f"{max(removed):,} variants in the MHC (chromosome 6, 25 to 34 Mb) were left out."] if any(removed) else []
+    problem = pose(cohort, studies, ld, igess=False, workers=workers)
+    return problem, notes + [f"{verdict.name}: {verdict.reason}" for verdict in problem.verdicts if not verdict.used]
+
+
+def default_model(problem: Problem, workers: Workers) -> Model:
+    """The model that `fit` would use."""
+    modeller = Modeller(problem, Method(inference="vb"), workers)
+    return modeller.model(modeller.cohort_source(problem.cohort, workers) if problem.cohort else None)
+
+
+class Baseline:
+    """A variational fit in which the variants `near` genes have odds of their own. Its parameters then stay fixed."""
+
+    def __init__(self, model: Model, near: Mask, workers: Workers) -> None:
+        self.run = run = replace(model, categories=Categories.of({"near": near})).start()
+        self.workers = workers
+        (climb,) = vb.maximise([run], vb.default_tolerance(len(near)), vb.MAX_ITERATIONS, workers)
+        self.converged, self.gene_log_odds = climb.converged, float(run.describe()["annotation_log_odds"][0])
+        run.tilt = None
+        mixture = run.prior.mixture()
+        self._mixture = mixture._replace(foreground=mixture.included[0])  # Odds are of an effect in the first source.
+        share = float(np.exp(mixture.log_weights) @ mixture.included[0])
+        self._odds = float(run.state.odds[near.argmax()])
+        self.prior_odds = share / (1 - share) * math.exp(self._odds)
+        """Of an effect at a variant near a gene."""
+        self.present, self.absent = run.state.posterior[0, :, PRESENT], run.state.posterior[0, :, ABSENT]
+        """Each variant's probability of an effect and of none, as they now stand."""
+        self._bound = self._settle(run.segments)
+
+    def _settle(self, segments: Sequence[Indices]) -> float:
+        """Sweep these blocks until the bound stops rising, and return it."""
+        run, likelihood, step = self.run, self.run.likelihood, Step(0, 1, True)
+        workers = replace(self.workers, threads=1) if run.evidence.cohort else self.workers
+        fixed = likelihood.blocks, likelihood.people, self._mixture, run.state, likelihood.totals, step
+        bound = -math.inf
+        for _ in range(_MOST_SWEEPS):
+            workers.map(lambda segment: sweep(segment, *fixed), segments)
+            likelihood.terms[0].settle()
+            last, bound = bound, vb.bound(run)
+            if bound - last < _SETTLED:
+                break
+        return bound
+
+    def normaliser(self, shift: Floats | float) -> Floats:
+        """How much a variant's log normalising constant grows when its log odds do by `shift`."""
+        return np.log1p(self.prior_odds * np.exp(shift)) - math.log1p(self.prior_odds)
+
+    def blocks_of(self, variants: Indices) -> Indices:
+        """The blocks that hold these variants."""
+        return np.unique(np.searchsorted(self.run.evidence.bounds, variants, "right") - 1)
+
+    def refit(self, variants: Indices, shift: float) -> float:
+        """Shift the log odds of some variants near genes, refit their blocks, and return the gain in the bound."""
+        self.run.state.odds[variants] = self._odds + shift
+        blocks = self.blocks_of(variants)
+        bound = self._settle(np.split(blocks, range(_PIECE, len(blocks), _PIECE)))
+        return float(bound - self._bound - len(variants) * self.normaliser(shift))
+
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        """A context whose refits are undone on leaving."""
+        state, likelihood = self.run.state, self.run.likelihood
+        parts = [state.effects, state.odds, state.posterior, *likelihood.totals]
+        parts += [part for term in likelihood.terms for part in term.moving_parts()]
+        saved = [part.copy() for part in parts]
+        yield
+        for part, copy in zip(parts, saved, strict=True):
+            part[...] = copy

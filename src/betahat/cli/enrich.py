@@ -1,0 +1,91 @@
+"""betahat enrich"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from betahat.cli import options
+from betahat.cli.progress import working
+
+
+@click.command()
+@options.sumstats()
+@options.ld()
+@options.genotypes()
+@options.pheno()
+@click.option("--gene-sets", type=options.FILE, metavar="FILE", help="Gene sets, as GMT.")
+@click.option("--genes", type=options.FILE, metavar="FILE", help="All genes, for the sets: GTF, BED or a table.")
+@click.option(
+    "--flank",
+    type=click.IntRange(0, 10**9),
+    default=100_000,
+    show_default=True,
+    metavar="BASES",
+    help="How far from a gene a variant is near it.",
+)
+@options.annotations
+@click.option("--keep-mhc", is_flag=True, help="Keep chromosome 6 from 25 to 34 Mb, as for another species.")
+@options.running
+@options.out_folder
+def enrich(
+    sumstats: tuple[options.StudyFile, ...],
+    ld: str | None,
+    genotypes: options.GenotypeFiles | None,
+    pheno: options.PhenoFiles | None,
+    gene_sets: Path | None,
+    genes: Path | None,
+    flank: int,
+    annotations: tuple[Path, ...],
+    keep_mhc: bool,
+    threads: int | None,
+    quiet: bool,
+    out: Path,
+    overwrite: bool,
+) -> None:
+    """Enrichment of gene sets, or heritability by functional category.
+
+    \b
+    Examples:
+      betahat enrich --sumstats height.tsv.gz --ld ld_eur --gene-sets hallmark.gmt --genes genes.gtf.gz --out sets
+      betahat enrich --sumstats height.tsv.gz --ld ld_eur --annotations coding.bed --out categories
+    """
+    if bool(gene_sets) != bool(genes) or bool(gene_sets) == bool(annotations):
+        raise click.UsageError("give either --gene-sets with --genes, or --annotations")
+    if not genotypes and (pheno or not sumstats):
+        raise click.UsageError("give --sumstats with --ld, --genotypes with --pheno, or both")
+
+    from betahat.analyses.enrich import enrich as enrich_sets
+    from betahat.analyses.enrich_categories import enrich_categories
+    from betahat.cli import inputs
+    from betahat.cli.closed_form import show, write_results
+    from betahat.formats.annotations import read_annotations
+    from betahat.formats.gene_sets import read_gene_sets
+    from betahat.formats.genes import read_genes
+    from betahat.formats.output import output_folder
+    from betahat.report.enrich_page import categories_page, gene_sets_page
+
+    with output_folder(out, overwrite) as folder, working(threads, quiet) as workers:
+
+        def evidence() -> dict[str, Any]:
+            return {
+                "cohort": inputs.cohort(genotypes, pheno) if genotypes else None,
+                "studies": inputs.studies(sumstats, workers),
+                "ld": inputs.ld(ld, workers) if ld else None,
+                "keep_mhc": keep_mhc,
+                "workers": workers,
+            }
+
+        result: Any
+        if gene_sets and genes:
+            sets, places, sources = read_gene_sets(gene_sets), read_genes(genes), (str(gene_sets), str(genes))
+            result = enrich_sets(gene_sets=sets, genes=places, flank=flank, sources=sources, **evidence())
+            tables = {"gene_sets.tsv": result.gene_sets, "genes.tsv": result.genes, "members.tsv": result.members}
+            page, summary = gene_sets_page(result), {"flank": flank, "gene_fold": result.gene_fold}
+        else:
+            result = enrich_categories(annotations=read_annotations(annotations), **evidence())
+            tables = {"categories.tsv": result.categories}
+            page, summary = categories_page(result), {"heritability": result.heritability._asdict()}
+        summary |= {"trait": result.trait, "converged": result.converged, "notes": result.notes}
+        write_results(folder, tables | {"dropped.tsv": result.dropped}, summary, page)
+    show(page, out)
