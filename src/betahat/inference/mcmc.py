@@ -44,7 +44,6 @@ class Chain:
         self.parameters: list[dict[str, Any]] = []
         self.signals: list[Indices] = []
         self._stride = 1
-        self._detectable = run.evidence.detectable
 
     def advance(self, sweeps: int, repeats: int, record: bool, workers: Workers) -> None:
         """Take some sweeps. Those not recorded also adapt the sources' weights."""
@@ -68,8 +67,7 @@ class Chain:
     def _keep(self) -> None:
         """Keep the parameters, and evenly spaced draws of the signals."""
         if len(self.parameters) % self._stride == 0:
-            index = np.flatnonzero(self.run.state.labels != 0).astype(np.int32)
-            self.signals.append(index[np.abs(self.run.state.effects[0, index]) > self._detectable])
+            self.signals.append(self.run.signals())
         if len(self.signals) > _KEPT_DRAWS:
             self.signals, self._stride = self.signals[::2], 2 * self._stride
         self.parameters.append(self.run.describe())

@@ -41,6 +41,11 @@ class Run:
         for term in self.likelihood.terms:
             term.temper(rate)
 
+    def signals(self) -> Indices:
+        """The variants whose effect in the first source is now large enough to detect."""
+        index = np.flatnonzero(self.state.labels != 0).astype(np.int32)
+        return index[np.abs(self.state.effects[0, index]) > self.evidence.detectable]
+
     def describe(self) -> dict[str, Any]:
         """The model's present parameters."""
         found = self.prior.describe() | (self.tilt.describe() if self.tilt else {})

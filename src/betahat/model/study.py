@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from betahat.data.ld import LD
 from betahat.data.study import Study
@@ -31,6 +32,11 @@ class StudySource(Source):
     """Each block's white noise, which is large where the LD does not suit the study."""
     outliers: Indices
 
+    @property
+    def strained(self) -> NDArray[np.bool_]:
+        """The blocks whose z-scores are noisier than the size of the panel can explain."""
+        return self.noise > max(0.015, 7 / self.panel)
+
     def term(self, blocks: Blocks, totals: Totals, d: int) -> "StudyTerm":
         return StudyTerm(self, blocks, totals, d)
 
@@ -43,12 +49,24 @@ def study_source(
     With `exact`, the LD is that of the study's own people. `stretch` is the ratio of the genotypes' standard
     deviations in the study to those that the effects are standardised by.
     """
+    z, n = scores(study), study.table["n"].to_numpy()
+    return whitened_source(study.name, z, n, ld, workers, exact=exact, stretch=stretch)
+
+
+def scores(study: Study) -> Floats:
+    """β̂/ŝ: each marginal correlation times √n."""
     n, z = study.table["n"].to_numpy(), study.table["z"].to_numpy()
-    z = z / np.sqrt(1 + (z**2 - 2) / n)  # β̂/ŝ: the marginal correlation times √n.
+    return z / np.sqrt(1 + (z**2 - 2) / n)
+
+
+def whitened_source(
+    name: str, z: Floats, n: Floats, ld: LD, workers: Workers, *, exact: bool = False, stretch: Floats | float = 1.0
+) -> StudySource:
+    """The likelihood of these scores. Given a row of `z` for each of several responses, its own `z` has as many."""
 
     def whiten(numbers: range, guess: float) -> list[Whitened]:
         spans = [(b, ld.span(b)) for b in numbers]
-        parts = [whiten_block(ld.blocks[b], z[span], n[span], guess, exact=exact) for b, span in spans]
+        parts = [whiten_block(ld.blocks[b], z[..., span], n[span], guess, exact=exact) for b, span in spans]
         ld.release(numbers)
         return parts
 
@@ -57,14 +75,14 @@ def study_source(
         found = [part.noise for part in whiten(range(0, count, count // _PILOT), guess) if part.noise]
         guess = float(np.median(found or guess))
     batches = [range(first, min(first + _BATCH, count)) for first in range(0, count, _BATCH)]
-    made = workers.map(lambda numbers: whiten(numbers, guess), batches, f"Preparing {study.name}")
+    made = workers.map(lambda numbers: whiten(numbers, guess), batches, f"Preparing {name}")
     parts = [part for batch in made for part in batch]
     return StudySource(
         bounds=ld.bounds,
         matrices=[part.matrix for part in parts],
         scale=np.concatenate([part.scale for part in parts]) * stretch,
-        z=np.concatenate([part.z for part in parts]),
-        size=np.maximum(np.maximum.reduceat(np.where(np.isnan(z), 0, n), ld.bounds[:-1]), 1),
+        z=np.concatenate([part.z for part in parts], axis=-1),
+        size=np.maximum(np.maximum.reduceat(np.where(np.isnan(np.atleast_2d(z)[0]), 0, n), ld.bounds[:-1]), 1),
         panel=math.inf if exact else ld.people,
         noise=np.array([part.noise for part in parts]),
         outliers=np.concatenate([start + part.outliers for start, part in zip(ld.bounds, parts, strict=False)]),
@@ -96,7 +114,11 @@ class StudyTerm(Term):
         return float(self.precision @ (linear - 0.5 * (self.totals.explained[self.d] + self.totals.blur[self.d])))
 
     def temper(self, rate: float) -> None:
-        variance = 1 + _PANEL_ERROR * np.maximum(self.totals.explained[self.d], 0) / self.source.panel
+        self.temper_for(self.totals.explained[self.d], rate)
+
+    def temper_for(self, explained: Floats, rate: float) -> None:
+        """Temper as if each block had this t'At."""
+        variance = 1 + _PANEL_ERROR * np.maximum(explained, 0) / self.source.panel
         self.precision[:] = 1 / ((1 - rate) / self.precision + rate * variance)
 
     def heritability(self) -> Floats:

@@ -25,8 +25,10 @@ Matrix = NDArray[Any]
 LEAST_NOISE = 0.001
 MOST_NOISE = 1.0
 _PRIOR_DIRECTIONS = 4.0
+_PROBES = 15
 _OUTLYING = 5.0
 _MOST_OUTLIERS = 8
+_MOST_ATTEMPTS = 5
 
 
 class Whitened(NamedTuple):
@@ -54,35 +56,27 @@ def inverse_factor(covariance: Matrix) -> Matrix:
 
 @cache
 def _probes() -> Matrix:
-    return np.random.default_rng(0).standard_normal((2**14, 15), np.float32)
+    return np.random.default_rng(0).standard_normal((2**14, _PROBES), np.float32)
 
 
-def _with_noise(covariance: Matrix, noise: float) -> Matrix:
-    np.fill_diagonal(covariance, 1 + noise)
-    return inverse_factor(covariance)
-
-
-def _learn_noise(covariance: Matrix, z: Matrix, noise: float) -> tuple[float, Matrix]:
-    """Scale ε until the whitened z-scores are no larger than white noise in the directions that ε dominates.
+def _wanted_noise(whiten: Matrix, z: Matrix, noise: float) -> float:
+    """The ε at which the whitened z-scores would be as large as white noise, in the directions that ε dominates.
 
     εL⁻¹L⁻ᵀ picks out those directions; real effects hardly reach them.
     """
-    for attempt in range(6):
-        whiten = _with_noise(covariance, noise)
-        filtered = noise * whiten @ (whiten.T @ np.column_stack([whiten @ z, _probes()[: len(z)]]))
-        energy = (filtered**2).sum(axis=0) + _PRIOR_DIRECTIONS
-        wanted = float(np.clip(noise * energy[0] / energy[1:].mean(), LEAST_NOISE, MOST_NOISE))
-        if 0.5 < wanted / noise < 1.4 or attempt == 5:
-            break
-        noise = wanted
-    return noise, whiten
+    filtered = noise * (whiten @ (whiten.T @ np.column_stack([whiten @ z, _probes()[: len(z)]])))
+    energy = (filtered**2).sum(axis=0) + _PRIOR_DIRECTIONS
+    return float(np.clip(noise * energy[:-_PROBES].mean() / energy[-_PROBES:].mean(), LEAST_NOISE, MOST_NOISE))
 
 
 def _worst_outlier(whiten: Matrix, z: Matrix) -> int | None:
     """A z-score far from what its neighbours predict, and further than an effect of its own could put it."""
-    joint = whiten.T @ (whiten @ z)
-    surprise = np.abs(joint) / np.sqrt(np.einsum("ij,ij->j", whiten, whiten)) * (np.abs(joint) > 3 * np.abs(z).max())
-    return int(surprise.argmax()) if surprise.max() > _OUTLYING else None
+    joint = np.abs(whiten.T @ (whiten @ z))
+    errors = joint / np.sqrt(np.einsum("ij,ij->j", whiten, whiten))[:, None]
+    surprise = (errors * (joint > 3 * np.abs(z).max(axis=0))).max(axis=1)
+    if surprise.max() > _OUTLYING and surprise.max() > _OUTLYING * np.quantile(errors, 0.75):
+        return int(surprise.argmax())
+    return None
 
 
 def _covariance(rows: Matrix, seen: Indices, n: Floats) -> Matrix:
@@ -96,25 +90,33 @@ def _covariance(rows: Matrix, seen: Indices, n: Floats) -> Matrix:
 def whiten_block(ld: Block, z: Floats, n: Floats, noise: float, *, exact: bool = False) -> Whitened:
     """The likelihood of one block. `z` is NaN where the study lacks a variant, and `noise` is a first guess at ε.
 
-    With `exact`, ε is taken as given and no z-score is doubted.
+    With `exact`, ε is taken as given and no z-score is doubted. `z` may have a row for each of several responses
+    with independent errors. They then share all but the result's `z`, which has the same shape.
     """
     width, real = len(ld), np.float64 if exact else np.float32
-    seen, outliers = np.flatnonzero(~np.isnan(z)), []
+    columns = np.atleast_2d(z).T
+    seen, outliers = np.flatnonzero(~np.isnan(columns).any(axis=1)), []
     if not len(seen):
-        return Whitened(UNIT * np.eye(width, dtype=np.int16), np.zeros(width), np.zeros(width), 0.0, seen)
-    guess = noise
+        return Whitened(UNIT * np.eye(width, dtype=np.int16), np.zeros(width), np.zeros(z.shape), 0.0, seen)
+    attempts = 0
     while True:
-        rows, scores = np.multiply(ld if len(seen) == width else ld[seen], 1 / UNIT, dtype=real), z[seen].astype(real)
-        covariance = _covariance(rows, seen, n[seen])
-        noise, whiten = (noise, _with_noise(covariance, noise)) if exact else _learn_noise(covariance, scores, guess)
-        worst = None if exact or len(outliers) == _MOST_OUTLIERS else _worst_outlier(whiten, scores)
-        if worst is None:
+        rows = np.multiply(ld if len(seen) == width else ld[seen], 1 / UNIT, dtype=real)
+        covariance, scores = _covariance(rows, seen, n[seen]), columns[seen].astype(real)
+        np.fill_diagonal(covariance, 1 + noise)
+        whiten = inverse_factor(covariance)
+        if exact:
             break
-        outliers.append(seen[worst])
-        seen = np.delete(seen, worst)
+        if len(outliers) < _MOST_OUTLIERS and (worst := _worst_outlier(whiten, scores)) is not None:
+            outliers.append(seen[worst])
+            seen = np.delete(seen, worst)
+            continue
+        wanted = _wanted_noise(whiten, scores, noise)
+        if 0.4 < wanted / noise < 1.4 or attempts == _MOST_ATTEMPTS:
+            break
+        noise, attempts = wanted, attempts + 1
     design, response = (whiten * np.sqrt(n[seen]).astype(real)) @ rows, whiten @ scores
     scale = np.empty(width)
     ridge = 0.0 if exact else 0.7 * np.sqrt(width) / UNIT  # Above the spectral norm of the rounding errors.
     matrix = normalise((design.T @ design).astype(np.float32, copy=False), np.empty((width, 0)), 1e-6, ridge, scale)
-    pull = (response @ design) / np.where(scale > 0, scale, np.inf)
+    pull = (response.T @ design).reshape(z.shape) / np.where(scale > 0, scale, np.inf)
     return Whitened(matrix, scale, pull, noise, np.array(outliers, np.int64))
