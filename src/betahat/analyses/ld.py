@@ -1,28 +1,24 @@
 """Building an LD reference from genotypes."""
 
 from collections.abc import Iterator
-from functools import reduce
 from itertools import pairwise
-from operator import iadd
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from betahat.data.genotypes import Genotypes
+from betahat.data.gram import gram
 from betahat.data.ld import LD, MAX_BLOCK, Block, BlockStore
 from betahat.data.ld_map import centimorgans
 from betahat.data.ld_partition import WINDOW, chromosome_bounds, chromosome_sizes, cut, cut_at, lost_before, lost_ld
 from betahat.data.ld_shrink import ld_scores, shrunk, stored
 from betahat.data.variants import VARIANT_SCHEMA, Floats, genome_order
 from betahat.errors import InputError
-from betahat.kernels import packed
 from betahat.parallel import Workers, single_threaded_blas
 
 MIN_PEOPLE = 10
 BLOCK_LIMIT = 16384
 
-_PEOPLE_AT_ONCE = 16 * packed.CHUNK
 _ENTRIES_AT_ONCE = 2**24
 """Correlations that each thread makes before they are handed to the store."""
 
@@ -66,7 +62,7 @@ def build_ld(
     loadings = np.empty(0) if basis is None else genotypes.dot(tables, basis, workers)
 
     def make(span: slice) -> tuple[Block, float]:
-        correlation = _gram(genotypes, genotypes.kernel_rows(tables, span))
+        correlation = gram(genotypes, tables, span)
         if basis is not None:
             correlation -= loadings[span] @ loadings[span].T
             scale = correlation.diagonal().clip(1e-6) ** -0.5
@@ -121,18 +117,3 @@ def usable_variants(genotypes: Genotypes) -> Genotypes:
     if not genotypes.shape[1]:
         raise InputError(f"{genotypes.name}: no variant both varies and has a position, so there is no LD")
     return genotypes.take_variants(genome_order(genotypes.variants))
-
-
-def _gram(genotypes: Genotypes, rows: packed.Rows) -> NDArray[np.float32]:
-    """XX' for some rows, taking a few thousand people at a time so that memory stays fixed."""
-
-    def parts() -> Iterator[NDArray[np.float32]]:
-        for first in range(0, len(genotypes.mask), _PEOPLE_AT_ONCE):
-            mask = genotypes.mask[first : first + _PEOPLE_AT_ONCE]
-            values = np.empty((len(rows.address), len(mask)), np.float32)
-            shifted = rows._replace(address=rows.address + np.where(rows.dosage, first, first // 4))
-            packed.unpack(shifted, mask, values)
-            values = values if mask.mean() > 0.75 else values.take(np.flatnonzero(mask), axis=1)
-            yield values @ values.T
-
-    return reduce(iadd, parts())

@@ -14,8 +14,6 @@ from betahat.model.study import StudySource
 COVERAGE = 0.95
 PURITY = 0.5
 """The least |r| between a set's lead and its other members."""
-STRAINED_NOISE = 0.05
-"""The white noise in a block's z-scores above which its LD does not suit the study."""
 
 _LEAST_LEAD = 0.02
 
@@ -57,8 +55,8 @@ def _block_sets(bits: NDArray[np.uint64], draws: int, pip: Floats, ld: Block) ->
 def find_loci(variants: Variants, pip: Floats, signals: list[Indices], evidence: Evidence) -> pl.DataFrame:
     """One row per set of linked variants that holds a detectable effect in at least 95% of the draws."""
     bits, bounds = _membership(signals, len(variants)), evidence.bounds
-    noise = [source.noise for source in evidence.sources if isinstance(source, StudySource)]
-    strained = np.max([np.zeros(len(bounds) - 1), *noise], axis=0) > STRAINED_NOISE
+    flags = [source.strained for source in evidence.sources if isinstance(source, StudySource)]
+    strained = np.any([np.zeros(len(bounds) - 1, bool), *flags], axis=0)
     expected = np.add.reduceat(np.bitwise_count(bits).sum(axis=1), bounds[:-1]) / len(signals)
     rows = []
     for b in np.flatnonzero(expected >= COVERAGE):

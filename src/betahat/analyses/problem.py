@@ -115,7 +115,8 @@ def _varying(cohort: Cohort) -> Cohort:
     cohort = cohort.take_variants(cohort.genotypes.moments.variance > 0, "monomorphic")
     if not cohort.genotypes.shape[1]:
         raise InputError(f"{cohort.genotypes.name}: no variant varies among the people with {cohort.trait}")
-    order = genome_order(cohort.genotypes.variants)
+    # A variant with no position stays beside the one before it, with which it is probably in LD.
+    order = genome_order(cohort.genotypes.variants.with_columns(pl.col("pos").forward_fill().over("chrom")))
     return cohort if (np.diff(order) > 0).all() else cohort.take_variants(order)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from scipy.special import log_ndtr
 
 from betahat.analyses.liability import liability_factor, ordinal_factor
-from betahat.analyses.loci import STRAINED_NOISE, find_loci
+from betahat.analyses.loci import find_loci
 from betahat.analyses.results import Fit, Interval, StudyVerdict
 from betahat.analyses.solve import Model
 from betahat.data.variants import VARIANT_SCHEMA, Floats, dropped, genome_order
@@ -107,6 +107,16 @@ def _risk(model: Model, posterior: Posterior) -> dict[str, float] | None:
     return {"intercept": threshold * math.sqrt(1 + slope**2 * variance), "slope": slope, "case_share": share}
 
 
+def _carry_over(correlation: Interval) -> str:
+    if correlation.high < -0.3:
+        return "Its effects run the other way, and were used so: check its effect allele and how its trait is coded."
+    if correlation.low > 0.7:
+        return "Its effects carry over almost fully."
+    if correlation.low > 0.1:
+        return "Its effects carry over in part."
+    return "Its effects hardly carry over." if correlation.high < 0.3 else "How far its effects carry over is unclear."
+
+
 def study_verdicts(model: Model, posterior: Posterior) -> tuple[StudyVerdict, ...]:
     """The problem's verdicts, with what the fit learnt about each study."""
     place = {study.name: number for number, study in enumerate(model.studies)}
@@ -126,9 +136,8 @@ def study_verdicts(model: Model, posterior: Posterior) -> tuple[StudyVerdict, ..
                 f"It has p-values only; {shared:.0%} of its signal is at variants with an effect in the first source."
             )
             return replace(verdict, reason=f"{verdict.reason} {reason}")
-        return replace(
-            verdict, effect_correlation=interval(posterior.parameters["effect_correlation"][:, first + number])
-        )
+        found = interval(posterior.parameters["effect_correlation"][:, first + number])
+        return replace(verdict, effect_correlation=found, reason=f"{verdict.reason} {_carry_over(found)}")
 
     return tuple(map(complete, model.problem.verdicts))
 
@@ -145,7 +154,7 @@ def _notes(model: Model, heritability: Interval) -> tuple[str, ...]:
     if model.method.prior == "bslmm":
         notes.append("Under BSLMM every variant has some effect, and the PIP is the probability of a large one.")
     for name, source in _study_sources(model):
-        if source.noise.any() and np.median(source.noise[source.noise > 0]) > STRAINED_NOISE:
+        if 2 * source.strained.sum() > np.count_nonzero(source.noise):
             notes.append(
                 f"The z-scores of {name} disagree with the LD in most blocks, so they were given less weight and "
                 "fine-mapping is unreliable. LD of the study's own ancestry would do better."

@@ -10,7 +10,9 @@ from betahat.cli.progress import printable, say, working
 from betahat.cli.score import min_matched_option, read_all_weights, weights_option
 
 if TYPE_CHECKING:
+    from betahat.analyses.compare import Comparison
     from betahat.analyses.evaluate import Evaluation
+    from betahat.analyses.fit_options import InferenceName
 
 
 @click.command()
@@ -22,6 +24,11 @@ if TYPE_CHECKING:
 )
 @options.genotypes()
 @options.pheno()
+@options.sumstats(chain_too=False)
+@options.ld()
+@click.option("--folds", type=click.IntRange(2), default=5, show_default=True, metavar="N", help="Of cross-validation.")
+@options.inference
+@options.seed
 @click.option("--prevalence", type=float, metavar="K", help="Add R² on the liability scale.")
 @click.option(
     "--quantiles",
@@ -40,6 +47,11 @@ def evaluate(
     scores: Path | None,
     genotypes: options.GenotypeFiles | None,
     pheno: options.PhenoFiles | None,
+    sumstats: tuple[options.StudyFile, ...],
+    ld: str | None,
+    folds: int,
+    inference: "InferenceName | None",
+    seed: int,
     prevalence: float | None,
     quantiles: int,
     threads: int | None,
@@ -47,41 +59,59 @@ def evaluate(
     out: Path,
     overwrite: bool,
 ) -> None:
-    """Measure how well scores predict a trait in new people.
+    """Measure how well scores predict a trait in new people, or compare models by cross-validation.
+
+    With neither --weights nor --scores, it cross-validates the cohort alone, the studies alone, IGESS and the
+    joint model on the same folds.
 
     \b
     Examples:
       betahat evaluate --weights cad_fit --genotypes new --pheno new.tsv --prevalence 0.05 --out accuracy
       betahat evaluate --scores scores.tsv --pheno new.tsv --covar pcs.tsv --out accuracy
+      betahat evaluate --genotypes cohort --pheno traits.tsv --sumstats a.gz --sumstats b.gz --out models
     """
-    if bool(scores) == bool(weights) or bool(weights) != bool(genotypes):
-        raise click.UsageError("give --weights with --genotypes, or else --scores")
+    if bool(scores) == bool(genotypes) or (scores and weights):
+        raise click.UsageError("give --genotypes, with --weights or to cross-validate, or else --scores")
+    if (sumstats or ld) and (weights or scores):
+        raise click.UsageError("--sumstats and --ld are for cross-validation; leave out --weights and --scores")
     from betahat.analyses.evaluate import evaluate as run
     from betahat.analyses.score import score
     from betahat.cli import inputs
     from betahat.formats.output import output_folder
     from betahat.formats.scores import read_scores
-    from betahat.report.evaluation import findings
 
     with output_folder(out, overwrite) as folder, working(threads, quiet) as workers:
-        notes: tuple[str, ...] = ()
-        if genotypes:
-            given, needed = read_all_weights(weights, chain)
-            cohort = inputs.cohort(inputs.genotypes(genotypes, needed), pheno)
-            scored = score(cohort.genotypes, given, min_matched=min_matched, workers=workers)
-            values, notes = scored.by_name(), scored.notes
-            say("\n".join(notes))
-        elif scores:
+        if scores:
             people, values = read_scores(scores)
             cohort = inputs.cohort(people, pheno)
             values = {name: column[cohort.genotypes.columns] for name, column in values.items()}
-        result = run(cohort, values, prevalence=prevalence, quantiles=quantiles)
-        _write(result, notes, folder)
-    say("\n".join(findings(result)))
-    click.echo(printable(str(out / "report.html")))
+            found = _write(run(cohort, values, prevalence=prevalence, quantiles=quantiles), (), folder)
+        elif genotypes and weights:
+            given, needed = read_all_weights(weights, chain)
+            cohort = inputs.cohort(inputs.genotypes(genotypes, needed), pheno)
+            scored = score(cohort.genotypes, given, min_matched=min_matched, workers=workers)
+            say("\n".join(scored.notes))
+            found = _write(
+                run(cohort, scored.by_name(), prevalence=prevalence, quantiles=quantiles), scored.notes, folder
+            )
+        elif genotypes:
+            from betahat.analyses.compare import cross_validate
+            from betahat.analyses.fit_options import FitOptions
+
+            compared = cross_validate(
+                inputs.cohort(genotypes, pheno),
+                inputs.studies(options.lifted(sumstats, chain), workers),
+                inputs.ld(ld, workers) if ld else None,
+                inference=inference or "mcmc",
+                seed=seed,
+                options=FitOptions(folds=folds),
+                workers=workers,
+            )
+            found = _write_comparison(compared, seed, folder)
+    click.echo(printable(f"{found}\nReport: {out / 'report.html'}"))
 
 
-def _write(result: "Evaluation", matching: tuple[str, ...], folder: Path) -> None:
+def _write(result: "Evaluation", matching: tuple[str, ...], folder: Path) -> str:
     from betahat.formats.output import provenance, write_json, write_table
     from betahat.report.evaluation import evaluation_page
 
@@ -90,4 +120,21 @@ def _write(result: "Evaluation", matching: tuple[str, ...], folder: Path) -> Non
     facts = {"format_version": 1, "trait": result.trait, "people": result.people, "cases": result.cases}
     summary = facts | {"metrics": result.metrics.to_dicts(), "notes": [*result.notes, *matching]}
     write_json(summary | provenance(), folder / "summary.json")
-    evaluation_page(result, matching).write(folder / "report.html")
+    page = evaluation_page(result, matching)
+    page.write(folder / "report.html")
+    return page.text()
+
+
+def _write_comparison(result: "Comparison", seed: int, folder: Path) -> str:
+    from betahat.formats.fit_folder import study_entry
+    from betahat.formats.output import provenance, write_json, write_table
+    from betahat.report.comparison_page import comparison_page
+
+    write_table(result.accuracy, folder / "accuracy.tsv")
+    write_table(result.differences, folder / "differences.tsv")
+    tables = {name: getattr(result, name).to_dicts() for name in ("accuracy", "differences")}
+    facts = vars(result) | tables | {"studies": list(map(study_entry, result.studies)), "seed": seed}
+    write_json({"format_version": 1} | facts | provenance(), folder / "summary.json")
+    page = comparison_page(result)
+    page.write(folder / "report.html")
+    return page.text()

@@ -36,9 +36,7 @@ def _choice(name: str, choices: str, text: str, default: str | None = None) -> o
 @options.annotations
 @_choice("--model", "auto igess", "auto suits the evidence given; igess is IGESS as published.", "auto")
 @_choice("--prior", "auto bvsr bslmm ash", "The distribution of effects.", "auto")
-@_choice(
-    "--inference", "mcmc vb", "vb is the fast route to weights, but overstates PIPs.  [default: mcmc; vb in IGESS]"
-)
+@options.inference
 @_choice("--link", "linear probit", "For a case-control cohort.", "linear")
 @click.option(
     "--prevalence",

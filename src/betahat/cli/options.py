@@ -155,19 +155,22 @@ chain = click.option(
 )
 
 
-def _with_chain(command: Command) -> Command:
+def lifted(files: tuple[StudyFile, ...], chain: Path | None) -> tuple[StudyFile, ...]:
     """Hand --chain to each study that has no chain= of its own."""
+    return tuple(replace(file, chain=file.chain or chain) for file in files)
 
+
+def _with_chain(command: Command) -> Command:
     @wraps(command)
     def gather(sumstats: tuple[StudyFile, ...], chain: Path | None, **given: Any) -> Any:
         if chain and not sumstats:
             raise click.UsageError("--chain needs --sumstats")
-        return command(sumstats=tuple(replace(file, chain=file.chain or chain) for file in sumstats), **given)
+        return command(sumstats=lifted(sumstats, chain), **given)
 
     return gather
 
 
-def sumstats(required: bool = False) -> Decorator:
+def sumstats(required: bool = False, chain_too: bool = True) -> Decorator:
     """--sumstats, any number of times, and --chain, as the argument `sumstats`."""
     option = click.option(
         "--sumstats",
@@ -178,7 +181,7 @@ def sumstats(required: bool = False) -> Decorator:
         "lacks: n=5000, cases= and controls=, name=, ld=PATH for another ancestry, chain=FILE for another "
         "build, or the column that holds a quantity, as in beta=EFFECT.",
     )
-    return _together(option, chain, _with_chain)
+    return _together(option, chain, _with_chain) if chain_too else option
 
 
 def ld(required: bool = False) -> Decorator:
@@ -194,6 +197,11 @@ annotations = click.option(
     multiple=True,
     metavar="FILE",
     help="Categories of variants: a BED or ldsc .annot file; repeatable.",
+)
+inference = click.option(
+    "--inference",
+    type=click.Choice(["mcmc", "vb"], case_sensitive=False),
+    help="vb is the fast route to weights, but overstates PIPs.  [default: mcmc; vb in IGESS]",
 )
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Seeds every random choice."

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from betahat.data.genotypes import Genotypes
 from betahat.kernels import packed
 
-_PEOPLE_AT_ONCE = 32 * packed.CHUNK
+_PEOPLE_AT_ONCE = 24 * packed.CHUNK
 
 
 def gram(genotypes: Genotypes, tables: NDArray[np.float32], span: slice) -> NDArray[np.float32]:
@@ -22,7 +22,7 @@ def gram(genotypes: Genotypes, tables: NDArray[np.float32], span: slice) -> NDAr
             mask = genotypes.mask[first : first + _PEOPLE_AT_ONCE]
             values = np.empty((len(rows.address), len(mask)), np.float32)
             packed.unpack(rows._replace(address=rows.address + np.where(rows.dosage, first, first // 4)), mask, values)
-            if len(values) > 256 and mask.mean() < 0.6:
+            if len(values) > 128 and mask.mean() < 0.7:
                 values = values.take(np.flatnonzero(mask), axis=1)
             yield values @ values.T
 

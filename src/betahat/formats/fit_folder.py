@@ -50,7 +50,7 @@ def write_fit(fit: Fit, folder: Path, *, extra: Mapping[str, Any] | None = None)
         **{key: getattr(fit, key) for key in _PLAIN},
         "heritability": fit.heritability,
         "liability_heritability": fit.liability_heritability,
-        "studies": [_study_entry(study) for study in fit.studies],
+        "studies": [study_entry(study) for study in fit.studies],
         "selection": selection,
         "notes": fit.notes,
         **(extra or {}),
@@ -72,7 +72,8 @@ def _type_name(kind: pl.DataType) -> str:
 _CORRELATION = ("effect_correlation", "effect_correlation_low", "effect_correlation_high")
 
 
-def _study_entry(study: StudyVerdict) -> dict[str, Any]:
+def study_entry(study: StudyVerdict) -> dict[str, Any]:
+    """A verdict as summary.json holds it."""
     return vars(study) | dict(zip(_CORRELATION, study.effect_correlation or (None,) * 3, strict=True))
 
 

@@ -33,7 +33,8 @@ def bound(run: Run) -> float:
     return fit - float(run.likelihood.totals.divergence.sum()) - (run.tilt.log_normaliser(run.prior) if run.tilt else 0)
 
 
-def _m_step(run: Run, sums: Floats) -> None:
+def m_step(run: Run, sums: Floats) -> None:
+    """Maximise the bound over every parameter, given the last sweep."""
     run.prior.maximise(sums)
     if run.tilt:
         run.tilt.update(np.ascontiguousarray(run.state.posterior[0, :, PRESENT]), run.prior, None)
@@ -75,7 +76,7 @@ class Climb:
             self.bounds.append(value)
         self.converged = not leapt and gain < self.tolerance
         self._streak = 0 if gain < self.tolerance else self._streak + 1
-        _m_step(self.run, sums)
+        m_step(self.run, sums)
 
     def rest(self) -> None:
         """Make the next step a plain one, which cannot be undone."""
@@ -88,7 +89,7 @@ def maximise(runs: Sequence[Run], tolerance: float, most: int, workers: Workers,
     if len(runs[0].evidence.sources) > bool(runs[0].evidence.cohort):
         for _ in range(_TEMPERING_STEPS):
             for run, sums in zip(runs, sweep_together(runs, step, workers), strict=True):
-                _m_step(run, sums)
+                m_step(run, sums)
                 run.temper(0.7)
     climbs = active = [Climb(run, tolerance) for run in runs]
     for iteration in range(most):
@@ -113,7 +114,7 @@ def summarise(climb: Climb, chromosomes: Indices, seed: int) -> Posterior:
     heritability = np.bincount(chromosomes, run.likelihood.terms[0].heritability())
     error = 2 * np.sqrt(np.abs(heritability) * max(1 - heritability.sum(), 0.1) / run.evidence.people[0])
     noise = rng.standard_normal((_DRAWS, len(error)))
-    likely = np.flatnonzero((pip[0] > 0.01) & (found[0, :, SQUARE] > pip[0] * run.evidence.detectable**2))
+    likely = np.flatnonzero(pip[0] > max(0.01, 2 * pip[0].mean()))
     return Posterior(
         mean=mean,
         variance=np.maximum(found[..., SQUARE] - mean**2, 0),

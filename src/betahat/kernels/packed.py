@@ -14,11 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.kernels.jit import inline, kernel
-from betahat.kernels.simd import FLOATS, Vector, interpolate, load, load_table, lookup, splat, store, total
+from betahat.kernels.simd import FLOATS, Vector, interpolate, load, load_table, lookup, prefetch, splat, store, total
 
 CHUNK = 256
 TILE = 64
 """Variants summed in single precision before the sum is carried into double."""
+_AHEAD = 8192
+"""Bytes. The processor's own prefetching stops at each page of a mapped file."""
 
 
 class Rows(NamedTuple):
@@ -40,6 +42,7 @@ def _values(table: Vector, address: int, dosage: bool, first: int, plane: int) -
 def _dot_row(table: Vector, address: int, dosage: bool, vector: NDArray[np.float32]) -> float:
     a = b = c = d = splat(np.float32(0))
     for first in range(0, len(vector), CHUNK):
+        prefetch(address + (first >> 2) + _AHEAD)
         for plane in range(0, FLOATS, 4):
             at = first + FLOATS * plane
             a += _values(table, address, dosage, first, plane) * load(vector, at)
@@ -59,26 +62,28 @@ def dot_row(rows: Rows, j: int, vector: NDArray[np.float32]) -> float:
 
 
 @inline
+def _sum_planes(tile: Rows, count: int, any_dosage: bool, first: int, plane: int, out: NDArray[np.float32]) -> None:
+    """Eight planes of one chunk, which is as many sums as the registers hold."""
+    a = b = c = d = e = f = g = h = splat(np.float32(0))
+    for i in range(count):
+        table, address, dosage = load_table(tile.tables, i), tile.address[i], any_dosage and tile.dosage[i]
+        a += _values(table, address, dosage, first, plane)
+        b += _values(table, address, dosage, first, plane + 1)
+        c += _values(table, address, dosage, first, plane + 2)
+        d += _values(table, address, dosage, first, plane + 3)
+        e += _values(table, address, dosage, first, plane + 4)
+        f += _values(table, address, dosage, first, plane + 5)
+        g += _values(table, address, dosage, first, plane + 6)
+        h += _values(table, address, dosage, first, plane + 7)
+    for step, value in enumerate((a, b, c, d, e, f, g, h)):
+        store(out, first + FLOATS * (plane + step), value)
+
+
+@inline
 def _sum_tile(tile: Rows, count: int, any_dosage: bool, out: NDArray[np.float32]) -> None:
     for first in range(0, len(out), CHUNK):
-        for plane in range(0, FLOATS, 8):
-            a = b = c = d = e = f = g = h = splat(np.float32(0))
-            for i in range(count):
-                table, address, dosage = (
-                    load_table(tile.tables, i),
-                    tile.address[i],
-                    any_dosage and tile.dosage[i],
-                )
-                a += _values(table, address, dosage, first, plane)
-                b += _values(table, address, dosage, first, plane + 1)
-                c += _values(table, address, dosage, first, plane + 2)
-                d += _values(table, address, dosage, first, plane + 3)
-                e += _values(table, address, dosage, first, plane + 4)
-                f += _values(table, address, dosage, first, plane + 5)
-                g += _values(table, address, dosage, first, plane + 6)
-                h += _values(table, address, dosage, first, plane + 7)
-            for step, value in enumerate((a, b, c, d, e, f, g, h)):
-                store(out, first + FLOATS * (plane + step), value)
+        _sum_planes(tile, count, any_dosage, first, 0, out)
+        _sum_planes(tile, count, any_dosage, first, 8, out)
 
 
 @inline
@@ -106,6 +111,14 @@ def sum_next_tile(
 
 
 @kernel
+def aligned_floats(count: int) -> NDArray[np.float32]:
+    """Scratch that starts on a cache line, so that no vector in it straddles two."""
+    space = np.empty(count + FLOATS, np.float32)
+    start = -(np.int64(space.ctypes.data) // 4) % FLOATS
+    return space[start : start + count]
+
+
+@kernel
 def empty_tile() -> Rows:
     """Scratch for `sum_next_tile`."""
     return Rows(np.empty(TILE, np.int64), np.empty(TILE, np.bool_), np.empty((TILE, 4), np.float32))
@@ -124,7 +137,7 @@ def dot(rows: Rows, vectors: NDArray[np.float32], out: NDArray[np.float64]) -> N
 @kernel
 def combine(rows: Rows, weights: NDArray[np.float64], out: NDArray[np.float64]) -> None:
     """Add Σ_j weights[c, j] x_j to out[c]."""
-    tile, part = empty_tile(), np.empty(out.shape[1], np.float32)
+    tile, part = empty_tile(), aligned_floats(out.shape[1])
     for first in range(0, weights.shape[1], 4 * TILE):
         stop = min(first + 4 * TILE, weights.shape[1])
         for column in range(len(out)):

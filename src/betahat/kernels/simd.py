@@ -220,9 +220,18 @@ def lookup(_: Any, table: Any, address: Any, plane: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         entries, floats = values[0], _FLOAT_VECTOR.llvm
         words = builder.load(builder.inttoptr(values[1], _WORDS.as_pointer()), align=1)
-        codes = builder.lshr(words, _spread(builder, builder.mul(builder.trunc(values[2], _INT), _INT(2)), FLOATS))
-        if "+avx512f" in _FEATURES:
-            return _call(builder, "llvm.x86.avx512.vpermilvar.ps.512", floats, entries, codes)
+        plane = builder.trunc(values[2], _INT)
+
+        def shifted(planes: Any) -> Any:
+            return builder.lshr(words, _spread(builder, builder.mul(planes, _INT(2)), FLOATS))
+
+        if "+avx512f" in _FEATURES:  # The index has four bits, so two planes share a shift.
+            second = _shuffle(builder, entries, entries, [index >> 2 for index in range(FLOATS)])
+            wide = builder.select(builder.trunc(plane, ir.IntType(1)), second, entries)
+            return _call(
+                builder, "llvm.x86.avx512.permvar.sf.512", floats, wide, shifted(builder.and_(plane, _INT(14)))
+            )
+        codes = shifted(plane)
         if "+avx2" in _FEATURES:
             half, name = _shuffle(builder, entries, entries, range(8)), "llvm.x86.avx.vpermilvar.ps.256"
             parts = [_shuffle(builder, codes, codes, range(start, start + 8)) for start in (0, 8)]
@@ -261,3 +270,14 @@ def short_pointer(_: Any, address: Any) -> Any:
         return builder.inttoptr(values[0], context.get_value_type(pointer))
 
     return pointer(types.intp), generate
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Ask for the cache line at `address`. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(2), _INT(1))
+
+    return types.void(types.intp), generate

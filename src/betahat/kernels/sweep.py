@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from betahat.kernels.blocks import Array, Blocks, People, enter, leave, set_effect
 from betahat.kernels.jit import inline, kernel
-from betahat.kernels.packed import Rows, empty_tile
+from betahat.kernels.packed import Rows, aligned_floats, empty_tile
 from betahat.kernels.random import Stream, open_stream
 from betahat.kernels.site import (
     Mixture,
@@ -217,7 +217,7 @@ def sweep(
         empty_site(factors, sources, components),
         np.zeros((2 + 2 * sources, components)),
         empty_tile(),
-        np.empty(len(people.residual), np.float32),
+        aligned_floats(len(people.residual)),
         np.empty(1, np.uint64),
         np.empty(widest, np.int64),
     )

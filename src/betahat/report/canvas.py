@@ -4,6 +4,7 @@ Figures are made without pyplot, so they hold no global state, and have fixed ma
 layout draws everything twice.
 """
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -94,3 +95,22 @@ def p_value_plot(neg_log10_p: pl.Series) -> Figure:
     ranks = np.unique(np.geomspace(1, len(observed), 2000).round().astype(int))
     expected = -np.log10((ranks - 0.5) / len(observed))
     return quantile_plot(expected, observed[ranks - 1], "Expected −log₁₀ p", "Observed −log₁₀ p")
+
+
+def named_rows(xlabel: str, names: list[str]) -> tuple[Figure, Axes]:
+    """Axes with a labelled row for each name, from the top down."""
+    names = [shorten(name, 32) for name in names]
+    margin = 0.3 + 0.08 * max(map(len, names))
+    figure, axes = canvas(xlabel, "", width=WIDE, height=0.9 + 0.24 * len(names), left=margin)
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    return figure, axes
+
+
+def interval_plot(xlabel: str, intervals: Mapping[str, Sequence[float]]) -> tuple[Figure, Axes]:
+    """A row for each name, with its estimate and the interval from its low to its high."""
+    mean, low, high = np.array(list(intervals.values())).T
+    figure, axes = named_rows(xlabel, list(intervals))
+    axes.hlines(range(len(intervals)), low, high, color=PALE, lw=3)
+    axes.plot(mean, range(len(intervals)), "o", color=BLUE, ms=5)
+    return figure, axes

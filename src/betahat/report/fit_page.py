@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from betahat.analyses.check import Check
-from betahat.analyses.results import Fit
+from betahat.analyses.results import Fit, StudyVerdict
 from betahat.report import fit_plots, sentences
 from betahat.report.check_page import check_blocks
 from betahat.report.page import Block, Page, Plot, Section, Table, cell, dropped_blocks
@@ -101,9 +101,8 @@ def _heritability(fit: Fit, checks: Sequence[Check]) -> list[Block]:
     return [Table(table, "The share of the trait's variance that the variants explain.")] if len(rows) > 1 else []
 
 
-def _studies(fit: Fit) -> list[Block]:
-    if not fit.studies:
-        return []
+def verdict_table(studies: Sequence[StudyVerdict]) -> Table:
+    """What became of each study."""
     table = pl.DataFrame(
         {
             "Study": study.name,
@@ -114,15 +113,19 @@ def _studies(fit: Fit) -> list[Block]:
             "α": study.alpha,
             "Verdict": study.reason,
         }
-        for study in fit.studies
+        for study in studies
     )
     table = table.drop(column.name for column in table if column.null_count() == len(table))
     meanings = {
         "Overlap": "Overlap is near 0 when a study shares no people with another source.",
         "α": "The smaller α is, the more a study's p-values tell; at 1 they tell nothing.",
     }
-    blocks: list[Block] = [Table(table, " ".join(text for column, text in meanings.items() if column in table))]
-    if "Correlation" in table:
+    return Table(table, " ".join(text for column, text in meanings.items() if column in table))
+
+
+def _studies(fit: Fit) -> list[Block]:
+    blocks: list[Block] = [verdict_table(fit.studies)] if fit.studies else []
+    if any(study.effect_correlation for study in fit.studies):
         caption = (
             "How far each study's effects carry over, with 95% intervals. At 1 it counts as if its people were "
             "pooled with the first source's; at 0 its effects are ignored."

@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from betahat.analyses.results import Fit
@@ -15,9 +14,10 @@ from betahat.report.canvas import (
     ORANGE,
     PALE,
     SERIES,
-    WIDE,
     canvas,
+    interval_plot,
     literal,
+    named_rows,
     p_value_plot,
     scatter,
     shorten,
@@ -100,27 +100,14 @@ def plot_heritability(fit: Fit) -> Figure:
     return literal(figure)
 
 
-def _named_rows(xlabel: str, names: list[str]) -> tuple[Figure, Axes]:
-    """Axes with a labelled row for each name, from the top down."""
-    names = [shorten(name, 32) for name in names]
-    margin = 0.3 + 0.08 * max(map(len, names))
-    figure, axes = canvas(xlabel, "", width=WIDE, height=0.9 + 0.24 * len(names), left=margin)
-    axes.set_yticks(range(len(names)), names)
-    axes.set_ylim(len(names) - 0.4, -0.6)
-    return figure, axes
-
-
 def plot_studies(fit: Fit) -> Figure:
     """Each study's effect correlation with the first source, and its interval."""
     found = {study.name: study.effect_correlation for study in fit.studies if study.effect_correlation}
     if not found:
         raise InputError("fit: it has no effect correlations to plot; those come from the joint model")
-    mean, low, high = np.array(list(found.values())).T
-    figure, axes = _named_rows("Correlation of effects", list(found))
+    figure, axes = interval_plot("Correlation of effects", found)
     axes.axvline(0, color=GREY, lw=0.8)
-    axes.hlines(range(len(found)), low, high, color=PALE, lw=3)
-    axes.plot(mean, range(len(found)), "o", color=BLUE, ms=5)
-    axes.set_xlim(np.nanmin(low, initial=0) - 0.05, 1.02)
+    axes.set_xlim(np.nanmin([value.low for value in found.values()], initial=0) - 0.05, 1.02)
     return literal(figure)
 
 
@@ -133,7 +120,7 @@ def plot_selection(fit: Fit) -> Figure:
     added = dict(steps.select("round", "study").iter_rows())
     rounds = path["round"].unique().sort().to_list()
     names = [f"+ {added[r]}" if added.get(r) else "no studies" if r in added else "none added" for r in rounds]
-    figure, axes = _named_rows(f"Cross-validated {METRICS[fit.selection.metric]}", names)
+    figure, axes = named_rows(f"Cross-validated {METRICS[fit.selection.metric]}", names)
     axes.plot(path["score"], np.searchsorted(rounds, path["round"]), "o", color=PALE, ms=4)
     axes.plot(steps["score"], np.searchsorted(rounds, steps["round"]), "o-", color=BLUE, ms=5, lw=1.2)
     return literal(figure)

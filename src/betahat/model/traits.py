@@ -1,0 +1,136 @@
+"""The prior for several traits: a mixture over which of them a variant affects (after Urbut et al. 2019).
+
+A variant has no effect, or one of a few sizes c in one pattern of traits. Within the pattern its effects are
+N(0, cΣ), and elsewhere they are 0. The weights and Σ are learnt. With one trait this is the default prior.
+"""
+
+import math
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from betahat.data.variants import Floats
+from betahat.kernels.sweep import State
+from betahat.model.adaptive import CONCENTRATION, NULL_CONCENTRATION, RATIOS, scale_range
+from betahat.model.likelihood import Likelihood
+from betahat.model.prior import Prior, draw_log_weights, slice_draw
+from betahat.model.rotation import Active, Rotation, definite
+
+_EVERY_SUBSET = 4
+_SHARED_CONCENTRATION = 0.2
+_LEAST_EIGENVALUE = 0.01
+
+
+def patterns(count: int) -> Floats:
+    """(patterns, traits), with 1 for an effect: every subset of a few traits, or else singles, pairs and all."""
+    sizes = range(1, count + 1) if count <= _EVERY_SUBSET else (1, 2, count)
+    subsets = [subset for size in sizes for subset in combinations(range(count), size)]
+    return np.array([np.isin(np.arange(count), subset) for subset in subsets], float)
+
+
+class Traits(Prior):
+    """Σ is held as log variances, with the default prior's bounds, and a correlation matrix whose prior is flat."""
+
+    def __init__(self, rotation: Rotation, correlation: Floats, *, pi: float = 0.003) -> None:
+        self.rotation, self.patterns = rotation, patterns(len(correlation))
+        self.inside = self.patterns[:, :, None] * self.patterns[:, None, :]
+        self.rank = self.patterns.sum(axis=1)
+        concentration = np.where(self.rank == 1, CONCENTRATION, _SHARED_CONCENTRATION)
+        self.concentration = np.array([NULL_CONCENTRATION, *np.repeat(concentration, len(RATIOS))])
+        self.log_weights = np.log([1.0, *np.outer(pi / self.rank**2, RATIOS**-0.5).ravel()])
+        self.ranges = np.array([scale_range(people) for people in rotation.people])
+        self.log_scale = np.clip(np.log(3 / rotation.people), *self.ranges.T)
+        self.correlation = definite(correlation, 0.2)
+
+    def covariance(self) -> Floats:
+        """Σ."""
+        deviation = np.exp(self.log_scale / 2)
+        return definite(self.correlation, _LEAST_EIGENVALUE) * np.outer(deviation, deviation)
+
+    def _padded(self, matrix: Floats) -> Floats:
+        """The matrix within each pattern, and the identity outside it."""
+        return np.where(self.inside, matrix, np.eye(len(matrix)))
+
+    def components(self) -> tuple[Floats, Floats]:
+        """Each covariance as factors that are orthogonal among the pseudo-studies, the greatest first."""
+        roots = np.linalg.cholesky(self._padded(self.covariance())) * self.inside
+        rotated = self.rotation.forward @ roots
+        factors = roots @ np.linalg.eigh(rotated.mT @ rotated)[1][..., ::-1]
+        factors *= np.arange(len(self.log_scale)) < self.rank[:, None, None]
+        loadings = (self.rotation.readout @ factors).T[..., None] * np.sqrt(RATIOS)
+        loadings = np.pad(loadings.reshape(*loadings.shape[:2], -1), ((0, 0), (0, 0), (1, 0)))
+        return loadings, np.zeros(loadings.shape[1:])
+
+    def _by_pattern(self, values: Floats) -> Floats:
+        """An axis over components, as two over patterns and sizes."""
+        return values[1 : len(self.log_weights)].reshape(len(self.patterns), len(RATIOS), *values.shape[1:])
+
+    def maximise(self, sums: Floats) -> None:
+        """The effects that a pattern leaves out are missing data for Σ."""
+        self.maximise_weights(sums[0, : len(self.log_weights)])
+        counts = self._by_pattern(sums[0]).sum(axis=1)
+        scatter = self.rotation.products((self._by_pattern(sums[2::2].T) / RATIOS[:, None]).sum(axis=1))
+        covariance = self.covariance()
+        precision = np.linalg.inv(self._padded(covariance)) * self.inside
+        surplus = (precision @ scatter @ precision - counts[:, None, None] * precision).sum(axis=0)
+        covariance += covariance @ surplus @ covariance / counts.sum()
+        variance = np.diag(covariance)
+        self.log_scale[:] = np.clip(np.log(variance), *self.ranges.T)
+        self.correlation[:] = definite(covariance / np.sqrt(np.outer(variance, variance)), _LEAST_EIGENVALUE)
+
+    def draw(self, state: State, likelihood: Likelihood, rng: np.random.Generator) -> None:
+        """The weights and Σ given the effects, and then the variances given the normal draws behind the effects."""
+        index = np.flatnonzero(state.labels != 0)
+        labels = state.labels[index]
+        counts = np.bincount(labels, minlength=len(self.log_weights))
+        counts[0] = len(state.labels) - len(index)
+        self.log_weights[:] = draw_log_weights(counts + self.concentration, rng)
+
+        pattern, size = np.divmod(labels - 1, len(RATIOS))
+        unit = np.outer(np.exp(self.log_scale / 2), state.spread[index] * np.sqrt(RATIOS[size]))
+        effects = state.effects[self.rotation.traits, index] / unit
+        scatter = np.array([part @ part.T for part in (effects[:, pattern == k] for k in range(len(self.patterns)))])
+        counts = self._by_pattern(counts).sum(axis=1)
+        for pair in combinations(range(len(effects)), 2):
+            self._draw_correlation(*pair, counts, scatter, rng)
+        affected = counts @ self.patterns
+        squares = (np.linalg.inv(self._padded(self.correlation)) * scatter).sum(axis=0)
+        self._draw_scales(lambda x: -affected @ np.log(x) - 0.5 * (1 / x) @ squares @ (1 / x), rng)
+
+        active = Active(self.rotation, likelihood)
+        linear, quadratic = active.in_multipliers()
+        active.multiply(self._draw_scales(lambda x: x @ (linear - 0.5 * quadratic @ x), rng))
+
+    def _draw_correlation(self, t: int, u: int, counts: Floats, scatter: Floats, rng: np.random.Generator) -> None:
+        """`scatter` sums each pattern's t t', with the effects in units of their prior standard deviations."""
+        both, matrix = self.inside[:, t, u] > 0, self.correlation
+
+        def target(value: float) -> float:
+            matrix[t, u] = matrix[u, t] = value
+            if np.linalg.eigvalsh(matrix)[0] < _LEAST_EIGENVALUE:
+                return -math.inf
+            padded = self._padded(matrix)[both]
+            return -0.5 * (counts[both] @ np.linalg.slogdet(padded)[1] + np.vdot(np.linalg.inv(padded), scatter[both]))
+
+        matrix[t, u] = matrix[u, t] = slice_draw(target, matrix[t, u], -1.0, 1.0, rng)
+
+    def _draw_scales(self, log_density: Callable[[Floats], float], rng: np.random.Generator) -> Floats:
+        """Draw each variance, given a function of what multiplies the standard deviations. Returns those multiples."""
+        start = self.log_scale.copy()
+        for t, (low, high) in enumerate(self.ranges):
+
+            def target(value: float, t: int = t) -> float:
+                self.log_scale[t] = value
+                return log_density(np.exp((self.log_scale - start) / 2))
+
+            self.log_scale[t] = slice_draw(target, start[t], low, high, rng)
+        return np.exp((self.log_scale - start) / 2)
+
+    def moving_parts(self) -> list[Floats]:
+        return [self.log_weights, self.log_scale, self.correlation]
+
+    def describe(self) -> dict[str, Any]:
+        shares = self._by_pattern(self.weights()).sum(axis=1)
+        return {"pattern_weights": shares, "effect_covariance": self.covariance()}

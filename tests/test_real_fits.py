@@ -1,0 +1,97 @@
+"""Fits of real data, as the files are."""
+
+import numpy as np
+import polars as pl
+import pytest
+from cohorts import table
+
+import betahat
+
+QUICK = betahat.FitOptions(chains=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "studies", "parameters"),
+    [
+        ("cohort_only", 0, {"residual_variance": 0.1698276, "slab_variance": 1.28307e-3, "pi": 0.0193499}),
+        ("with_studies", 3, {"slab_variance": 1.937512e-4, "pi": 0.1307745, "alpha": [0.147708, 0.144291, 0.154766]}),
+    ],
+)
+def test_igess_agrees_with_the_r_package(shared, name, studies, parameters):
+    folder = shared / "igess_reference"
+    cohort = betahat.read_cohort(betahat.read_genotypes(folder / "cohort"), folder / "pheno.tsv")
+    result = betahat.fit(
+        cohort, [betahat.read_study(folder / f"study{k + 1}.tsv") for k in range(studies)], model="igess"
+    )
+    both = table(folder / f"expected_{name}.tsv").join(result.variants, on="id")
+    assert len(both) == 2900
+    for column in "pip", "beta":
+        assert np.corrcoef(both[column], both[f"{column}_right"])[0, 1] > 0.999
+    for parameter, value in parameters.items():
+        assert result.parameters[parameter] == pytest.approx(value, rel=0.02)
+
+
+def mice(shared, trait):
+    genotypes = betahat.read_genotypes(shared / "mouse_hs/mouse_hs1940")
+    return betahat.read_cohort(genotypes, shared / "mouse_hs/phenotypes.tsv", pheno_name=trait)
+
+
+@pytest.mark.parametrize("model", ["igess", "auto"])
+def test_mouse_cd8_is_predicted_in_other_families(shared, model):
+    result, test = betahat.fit(mice(shared, "CD8_train"), model=model, options=QUICK), mice(shared, "CD8_test")
+    assert result.converged
+    assert np.corrcoef(betahat.score(test.genotypes, result).table["score"], test.phenotype)[0, 1] >= 0.60
+    assert result.variants["pos"].null_count() > 1000
+    assert result.dropped.filter(reason="monomorphic").height >= 1230
+
+
+@pytest.mark.parametrize(("trait", "chromosome"), [("CD8", "17"), ("Biochem.HDL", "1"), ("albino", "7")])
+def test_the_top_mouse_signals_are_the_known_ones(shared, trait, chromosome):
+    assert betahat.fit(mice(shared, trait), model="igess").variants.sort("fdr")["chrom"][0] == chromosome
+
+
+@pytest.fixture(scope="module")
+def small_panel(shared):
+    return betahat.build_ld(betahat.read_genotypes(shared / "1kg_eur378/chr22"))
+
+
+def fit_file(shared, name, ld):
+    return betahat.fit(None, [betahat.read_study(shared / "sumstats" / name)], ld, options=QUICK)
+
+
+def test_height_converges_with_a_small_panel(shared, small_panel):
+    result = fit_file(shared, "height_ukb_chr22.fastGWA.gz", small_panel)
+    assert result.converged
+    assert 0.004 < result.heritability.mean < 0.009
+    assert not result.notes
+
+
+def test_bone_density_weights_replicate(shared, small_panel):
+    result = fit_file(shared, "head_bmd_predicted_n368k_chr22.txt.gz", small_panel)
+    ld = betahat.build_ld(betahat.read_genotypes(shared / "1kg_eur503/chr22"), shrink=0, max_block=4096)
+    test = betahat.align(
+        betahat.read_study(shared / "sumstats/head_bmd_predicted_n40k_chr22.txt.gz"), ld.variants
+    ).table
+    both = ld.variants.join(result.variants, on="id", how="left", maintain_order="left")
+    sign = pl.when(pl.col("effect_allele") == pl.col("effect_allele_right")).then(1).otherwise(-1)
+    effect = sign * pl.col("beta") * (2 * pl.col("frequency") * (1 - pl.col("frequency"))).sqrt()
+    r = (test["z"] / test["n"].sqrt()).fill_null(0).to_numpy()
+    t = both.select(effect.fill_null(0)).to_series().to_numpy() * (r != 0)
+    variance = sum(t[ld.span(b)] @ ld.correlation(b) @ t[ld.span(b)] for b in range(len(ld.blocks)))
+    assert (t @ r) ** 2 / variance >= 0.0019
+    assert 0.8 < t @ r / variance < 1.2
+
+
+@pytest.mark.parametrize("region", ["A.txt.gz", "B.tsv.gz", "C.tsv.gz"])
+def test_giant_files_fit_unedited(shared, small_panel, region):
+    result = fit_file(shared, f"height_giant2014_chr22_region{region}", small_panel)
+    assert result.converged
+    assert 1e-4 < result.heritability.mean < 1e-3
+
+
+def test_mismatched_ld_is_recognised_and_nothing_explodes(shared, small_panel):
+    study = betahat.read_study(shared / "sumstats/bmi_eas_chr22.txt.gz")
+    result = betahat.fit(None, [study], small_panel, options=betahat.FitOptions(chains=2, max_iterations=400))
+    assert any("disagree with the LD" in note for note in result.notes)
+    assert result.variants["beta"].abs().max() < (study.table["z"] * study.table["se"]).abs().max()
+    assert result.heritability.high < 0.01
