@@ -49,7 +49,7 @@ def study_of(name: str, genotypes: Genotypes, z: Floats, people: float, trait_sd
     """The study of `people` in which these variants got these z-scores. Constant variants are left out."""
     mean, variance, _ = genotypes.moments
     with np.errstate(divide="ignore"):
-        se = trait_sd / np.sqrt(variance * (people - 2 + z**2))
+        se = trait_sd / np.sqrt(variance * (max(people - 2, 1) + z**2))
     table = genotypes.variants.with_columns(z=z, se=se, n=float(people), frequency=mean / 2)
     return with_z(Study(name, table.filter(variance > 0)), z[variance > 0])
 
