@@ -152,7 +152,7 @@ def test_no_m_step_lowers_the_bound():
     for _ in range(40):
         (sums,) = sweep_together([run], Step(0, 1, True), ONE)
         bounds.append(vb.bound(run))
-        vb._m_step(run, sums)
+        vb.m_step(run, sums)
     assert np.diff(bounds).min() > -1e-8
     for part, k, step in product(run.tilt.moving_parts(), (0, -1), (-0.2, 0.2)):
         part[k] += step

@@ -43,10 +43,10 @@ class GeneSetEnrichment:
 
     trait: str
     gene_sets: pl.DataFrame
-    """name log10_bf direction fold fold_low fold_high genes genes_found variants refitted drivers note, best first.
+    """name log10_bf direction fold fold_low fold_high genes genes_found genes_used variants refitted drivers note.
 
-    `fold` multiplies the odds of an effect, relative to variants near other genes. A set that cannot be weighed has
-    nulls, and a `note` that says why.
+    The best set is first. `fold` multiplies the odds of an effect, relative to variants near other genes. A set that
+    cannot be weighed has nulls, and a `note` that says why.
     """
     genes: pl.DataFrame
     """gene chrom start end variants probability: that of an effect within the flank, with no set enriched."""
@@ -86,6 +86,7 @@ def enrich(
         problem, notes = pose_without_mhc(cohort, studies, ld, keep_mhc, workers)
         windows = _Windows(genes, problem.variants, flank, sources[1])
         covered = (membership @ windows.segments > 0).astype(np.float64)
+        table = table.with_columns(genes_used=(membership > 0) @ (windows.sizes > 0).astype(np.int64))
         table = _with_notes(table, covered @ np.diff(windows.edges), int(windows.near.sum()), sources[0])
         baseline = Baseline(default_model(problem, workers), windows.near, workers)
         sets = _Sets(windows, membership, covered, baseline)
@@ -256,6 +257,7 @@ def _ranked(
         *found.columns[1:-1],
         "genes",
         "genes_found",
+        "genes_used",
         "variants",
         pl.col("index").is_in(refitted).alias("refitted"),
         "drivers",

@@ -24,6 +24,7 @@ from betahat.data.ld_partition import partition
 from betahat.data.study import Study
 from betahat.data.variants import Dropped, Floats
 from betahat.inference import vb
+from betahat.model.study import StudyTerm
 from betahat.model.whitening import inverse_factor
 from betahat.parallel import Workers, single_threaded_blas
 
@@ -33,7 +34,7 @@ COEFFICIENT_SD = 2.0
 _INTERCEPT_SD = 4.0
 _CONVERGED = 0.005
 _LONGEST_STEP = 2.0
-_MOST_PASSES = 60
+_TEMPERING_PASSES, _MOST_PASSES = 3, 60
 _BATCH = 8
 _ENDS = np.array([-1.959964, 1.959964])
 
@@ -67,7 +68,7 @@ class Fitted(NamedTuple):
 class Variances:
     """The evidence for a vector of coefficients: an intercept for each source, and then the categories'.
 
-    Studies keep the weights that a fit gives their blocks. In a cohort, the other blocks' effects count as noise.
+    A few variational steps give the start. In a cohort, the other blocks' effects count as noise.
     """
 
     def __init__(self, model: Model, categories: Categories, workers: Workers) -> None:
@@ -75,10 +76,22 @@ class Variances:
         vb.maximise([run], np.inf, 1, workers)
         self.evidence, self.categories, self.workers = model.evidence, categories, workers
         self.spread, self.precision = run.state.spread, run.likelihood.blocks.precision
-        guesses = np.clip([term.heritability().sum() for term in run.likelihood.terms], 1e-3, 1)
+        self.terms = run.likelihood.terms
+        guesses = np.clip([term.heritability().sum() for term in self.terms], 1e-3, 1)
         self.start = np.concatenate([np.log(guesses / (self.spread @ self.spread)), np.zeros(len(categories.names))])
         if model.evidence.cohort:
             self.precision[0] = 1
+
+    def temper(self, coefficients: Floats) -> None:
+        """Allow each study the panel's error at the signal that these coefficients expect of a block.
+
+        Going by the signal that the block shows would discount large effects, and so bias the variances down.
+        """
+        relative = np.exp(self.categories.combine(coefficients[len(self.terms) :]))[self.categories.pattern]
+        for d, term in enumerate(self.terms):
+            if isinstance(term, StudyTerm):
+                signal = np.exp(coefficients[d]) * relative * (self.spread * term.source.scale) ** 2
+                term.temper_for(np.add.reduceat(signal, self.evidence.bounds[:-1]), 1)
 
     def _block(self, coefficients: Floats, b: int) -> Fitted:
         span, count = slice(*self.evidence.bounds[b : b + 2]), len(self.evidence.sources)
@@ -141,15 +154,19 @@ def _score(variances: Variances, workers: Workers) -> tuple[Floats, Floats, bool
     """The posterior mode by Fisher scoring with step halving, its covariance, and whether it was reached."""
     centre = coefficients = variances.start
     ridge = np.where(np.arange(len(centre)) < len(variances.evidence.sources), _INTERCEPT_SD, COEFFICIENT_SD) ** -2
+    variances.temper(coefficients)
     fitted, length = variances.at(coefficients), 1.0
     for done in range(1, _MOST_PASSES + 1):
         gradient = fitted.scores.sum(axis=0) - ridge * (coefficients - centre)
         step = np.linalg.solve(fitted.information + np.diag(ridge), gradient)
-        if converged := bool(length * gradient @ step < _CONVERGED):
+        warming = done <= _TEMPERING_PASSES
+        if converged := bool(length * gradient @ step < _CONVERGED and not warming):
             break
         trial = coefficients + step * length / max(np.abs(step).max() / _LONGEST_STEP, 1)
-        tried = variances.at(trial)
-        if tried.value - fitted.value > 0.5 * ridge @ ((trial - centre) ** 2 - (coefficients - centre) ** 2):
+        if warming:
+            variances.temper(trial)
+        tried, penalty = variances.at(trial), 0.5 * ridge @ ((trial - centre) ** 2 - (coefficients - centre) ** 2)
+        if warming or tried.value - fitted.value > penalty:
             coefficients, fitted, length = trial, tried, min(2 * length, 1)
         else:
             length /= 2

@@ -98,14 +98,16 @@ def gene_sets_page(result: GeneSetEnrichment) -> Page:
         *result.notes,
     ]
     shown = ranked.select(
-        "name", "log10_bf", "fold", "fold_low", "fold_high", "genes_found", pl.col("drivers").str.replace_all(",", ", ")
+        "name", "log10_bf", "fold", "fold_low", "fold_high", "genes_used", pl.col("drivers").str.replace_all(",", ", ")
     )
     likely = result.genes.sort("probability", descending=True, maintain_order=True)
     plots = [
         Plot(plot_set_genes(result, name), genes) for name in result.members["name"].unique(maintain_order=True)[:1]
     ]
     sections = [
-        Section("Gene sets", [Plot(plot_gene_sets(result), sets), Table(shown, "gene_sets.tsv has them all.")]),
+        Section(
+            "Gene sets", [Plot(plot_gene_sets(result), sets), Table(shown, "gene_sets.tsv has them all.", _MOST_ROWS)]
+        ),
         Section("Genes", [*plots, Table(likely, "The likeliest genes, with no set enriched.", _MOST_ROWS)]),
         Section("Input", [Bullets(notes), *dropped_blocks(result.dropped)]),
     ]
