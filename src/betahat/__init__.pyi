@@ -65,3 +65,7 @@ from betahat.report.ldsc_page import plot_ldsc as plot_ldsc
 from betahat.report.region_page import plot_regions as plot_regions
 
 __version__: str
+from betahat.analyses.multitrait import TraitsFit as TraitsFit
+from betahat.analyses.multitrait import fit_traits as fit_traits
+from betahat.report.traits_page import plot_correlations as plot_correlations
+from betahat.report.traits_page import plot_sharing as plot_sharing

@@ -18,6 +18,7 @@ COMMANDS = (
     "check",
     "ld",
     "enrich",
+    "traits",
     "ldsc",
     "cojo",
     "region",

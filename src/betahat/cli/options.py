@@ -133,11 +133,19 @@ def genotypes(required: bool = False) -> Decorator:
     )
 
 
-def pheno(required: bool = False) -> Decorator:
-    """--pheno, --covar and their column names, as the argument `pheno`."""
+def pheno(required: bool = False, several: bool = False) -> Decorator:
+    """--pheno, --covar and their column names, as the argument `pheno`. `several` traits are joined by commas."""
+    one = click.option("--pheno-name", metavar="COLUMN", help="The trait, if the table has several.")
+    many = click.option(
+        "--pheno-name",
+        multiple=True,
+        callback=lambda *given: ",".join(_split_commas(*given)),
+        metavar="COLUMNS",
+        help="The traits, such as ldl,hdl.",
+    )
     return _together(
         click.option("--pheno", type=FILE, required=required, metavar="FILE", help="A table of traits, by id."),
-        click.option("--pheno-name", metavar="COLUMN", help="The trait, if the table has several."),
+        many if several else one,
         click.option("--covar", type=FILE, metavar="FILE", help="A table of covariates, by id."),
         click.option(
             "--covar-name",

@@ -87,6 +87,14 @@ def _disagreement(chains: list[Chain]) -> float:
     return float(np.sum(squares[1:]) / (len(chains) * (len(chains) - 1)) / (squares[0] + 1))
 
 
+def _agree_on_watched(chains: list[Chain]) -> bool:
+    """The bar is lower than for heritability, since the worst of many numbers is judged."""
+    tables = (
+        np.array([[draw[name] for draw in chain.parameters] for chain in chains]) for name in chains[0].run.watched
+    )
+    return all(r_hat(draws) < 1.2 for table in tables for draws in table.transpose(2, 0, 1))
+
+
 def _totals(chains: list[Chain], start: int) -> Floats:
     return np.array([np.sum(chain.heritability[start:], axis=1) for chain in chains])
 
@@ -122,6 +130,7 @@ def sample(
             found["r_hat"] < R_HAT
             and found["effective_samples"] > EFFECTIVE_SAMPLES
             and found["disagreement"] < DISAGREEMENT
+            and _agree_on_watched(chains)
         )
         if converged or done >= schedule.most:
             break

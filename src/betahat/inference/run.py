@@ -19,6 +19,9 @@ _SEGMENT = 16384
 class Run:
     """`spread` multiplies each variant's prior standard deviation; the first `reported` sources get a posterior."""
 
+    watched: tuple[str, ...] = ()
+    """Vectors among the parameters on which the chains must also agree."""
+
     def __init__(
         self, evidence: Evidence, prior: Prior, spread: Floats, tilt: Tilt | None = None, reported: int = 1
     ) -> None:

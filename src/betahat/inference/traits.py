@@ -9,11 +9,20 @@ from betahat.inference.run import Run
 from betahat.model.likelihood import Evidence
 from betahat.model.rotation import Active
 from betahat.model.study import StudyTerm
-from betahat.model.traits import Traits
+from betahat.model.traits import Traits, pattern_of
+
+
+def genetic_correlations(covariance: Floats) -> Floats:
+    """(..., pairs), from (..., chromosomes, traits, traits). It is 0 where either trait has no effect."""
+    total, (first, second) = covariance.sum(axis=-3), np.triu_indices(covariance.shape[-1], 1)
+    deviation = np.sqrt(np.maximum(np.einsum("...tt->...t", total), 1e-12))
+    return total[..., first, second] / (deviation[..., first] * deviation[..., second])
 
 
 class TraitsRun(Run):
     """It reports the blend of the traits, and then each trait. `chromosomes` numbers each block's."""
+
+    watched = ("genetic_correlation",)
 
     def __init__(self, evidence: Evidence, prior: Traits, spread: Floats, chromosomes: Indices) -> None:
         super().__init__(evidence, prior, spread, reported=prior.rotation.traits.stop)
@@ -28,11 +37,14 @@ class TraitsRun(Run):
                 term.temper_for(explained, rate)
 
     def signals(self) -> Indices:
-        """The variants whose effects together are large enough to detect."""
+        """The variants whose effects together are large enough to detect, over a row of their patterns' numbers."""
         active = Active(self.rotation, self.likelihood)
-        return active.index[(active.effects**2).mean(axis=0) > self.evidence.detectable**2].astype(np.int32)
+        index = active.index[(active.effects**2).mean(axis=0) > self.evidence.detectable**2]
+        return np.array([index, pattern_of(self.state.labels[index])], np.int32)
 
     def describe(self) -> dict[str, Any]:
         """The prior's parameters, and the traits' genetic covariance on each chromosome."""
         by_block = Active(self.rotation, self.likelihood).covariance()
-        return self.prior.describe() | {"genetic_covariance": np.tensordot(self._on_chromosome, by_block, 1)}
+        covariance = np.tensordot(self._on_chromosome, by_block, 1)
+        found = {"genetic_covariance": covariance, "genetic_correlation": genetic_correlations(covariance)}
+        return self.prior.describe() | found

@@ -64,7 +64,7 @@ class Rotation:
     @cached_property
     def back(self) -> Floats:
         """From the pseudo-studies' effects to the traits'."""
-        return np.linalg.inv(self.forward)
+        return power(self.errors, 0.5) / np.sqrt(self.people / self.people.mean())[:, None]
 
     @cached_property
     def readout(self) -> Floats:
@@ -119,7 +119,7 @@ class Active:
 
     def __init__(self, rotation: Rotation, likelihood: Likelihood) -> None:
         self.rotation, self.likelihood, blocks = rotation, likelihood, likelihood.blocks
-        self.index: Indices = np.flatnonzero(likelihood.effects[-1])
+        self.index: Indices = np.flatnonzero(likelihood.effects[rotation.studies].any(axis=0))
         self.block = np.searchsorted(blocks.bounds, self.index, "right") - 1
         self.scale, self.effects = blocks.scale[-1, self.index], likelihood.effects[rotation.studies, self.index]
         self.z = blocks.z[rotation.studies, self.index]
@@ -133,7 +133,7 @@ class Active:
 
     def strongest(self) -> Floats:
         """Each block's t'At in the direction, among the traits, where it is greatest."""
-        return np.linalg.eigvalsh(self._by_block(self.scale * self.images))[:, -1]
+        return np.linalg.eigvalsh(self._by_block(self.scale * self.images))[:, -1].astype(float)
 
     def covariance(self) -> Floats:
         """Each block's t'Rt between the traits. M stands in for R off the diagonal."""
@@ -158,3 +158,17 @@ class Active:
         self.likelihood.effects[:, self.index] = change @ self.effects
         z, residual = blocks.z[rotation.studies], blocks.residual[rotation.studies]
         np.subtract(z, change[rotation.studies] @ (z - residual), out=residual)
+
+    def offer(self, effects: Floats, level: float) -> bool:
+        """Take these effects of the traits if they raise the log likelihood by more than `level`."""
+        rotation, blocks = self.rotation, self.likelihood.blocks
+        whole = np.zeros((len(effects), blocks.z.shape[1]))
+        whole[:, self.index] = rotated = rotation.forward @ effects
+        images = np.array([self.likelihood.terms[-1].image(row) for row in whole])
+        gain = rotated * (self.z - images[:, self.index] / 2) - self.effects * (self.z - self.images / 2)
+        if gain.sum(axis=0) @ (self.scale * blocks.precision[-1, self.block]) <= level:
+            return False
+        self.effects, self.images = rotated, images[:, self.index]
+        self.likelihood.effects[:, self.index] = rotation.readout @ effects
+        np.subtract(blocks.z[rotation.studies], images, out=blocks.residual[rotation.studies])
+        return True

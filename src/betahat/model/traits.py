@@ -10,8 +10,9 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from betahat.data.variants import Floats
+from betahat.data.variants import Floats, Indices
 from betahat.kernels.sweep import State
 from betahat.model.adaptive import CONCENTRATION, NULL_CONCENTRATION, RATIOS, scale_range
 from betahat.model.likelihood import Likelihood
@@ -19,7 +20,7 @@ from betahat.model.prior import Prior, draw_log_weights, slice_draw
 from betahat.model.rotation import Active, Rotation, definite
 
 _EVERY_SUBSET = 4
-_SHARED_CONCENTRATION = 0.2
+_PARTIAL_CONCENTRATION = 0.1
 _LEAST_EIGENVALUE = 0.01
 
 
@@ -30,6 +31,11 @@ def patterns(count: int) -> Floats:
     return np.array([np.isin(np.arange(count), subset) for subset in subsets], float)
 
 
+def pattern_of(labels: NDArray[np.uint8]) -> Indices:
+    """The number of the pattern of each of these components, none of which is the null."""
+    return (labels.astype(np.int64) - 1) // len(RATIOS)
+
+
 class Traits(Prior):
     """Σ is held as log variances, with the default prior's bounds, and a correlation matrix whose prior is flat."""
 
@@ -37,11 +43,12 @@ class Traits(Prior):
         self.rotation, self.patterns = rotation, patterns(len(correlation))
         self.inside = self.patterns[:, :, None] * self.patterns[:, None, :]
         self.rank = self.patterns.sum(axis=1)
-        concentration = np.where(self.rank == 1, CONCENTRATION, _SHARED_CONCENTRATION)
+        concentration = np.where(np.isin(self.rank, (1, len(correlation))), CONCENTRATION, _PARTIAL_CONCENTRATION)
         self.concentration = np.array([NULL_CONCENTRATION, *np.repeat(concentration, len(RATIOS))])
         self.log_weights = np.log([1.0, *np.outer(pi / self.rank**2, RATIOS**-0.5).ravel()])
-        self.ranges = np.array([scale_range(people) for people in rotation.people])
-        self.log_scale = np.clip(np.log(3 / rotation.people), *self.ranges.T)
+        most = rotation.people.max()  # A small study may share effects that only the largest can show.
+        self.range = scale_range(most)
+        self.log_scale = np.clip(np.full(len(correlation), math.log(3 / most)), *self.range)
         self.correlation = definite(correlation, 0.2)
 
     def covariance(self) -> Floats:
@@ -77,31 +84,34 @@ class Traits(Prior):
         surplus = (precision @ scatter @ precision - counts[:, None, None] * precision).sum(axis=0)
         covariance += covariance @ surplus @ covariance / counts.sum()
         variance = np.diag(covariance)
-        self.log_scale[:] = np.clip(np.log(variance), *self.ranges.T)
+        self.log_scale[:] = np.clip(np.log(variance), *self.range)
         self.correlation[:] = definite(covariance / np.sqrt(np.outer(variance, variance)), _LEAST_EIGENVALUE)
 
     def draw(self, state: State, likelihood: Likelihood, rng: np.random.Generator) -> None:
-        """The weights and Σ given the effects, and then the variances given the normal draws behind the effects."""
+        """The weights and Σ given the effects, and then Σ given the normal draws behind the effects."""
         index = np.flatnonzero(state.labels != 0)
         labels = state.labels[index]
-        counts = np.bincount(labels, minlength=len(self.log_weights))
+        counts = np.bincount(labels, minlength=len(self.log_weights)).astype(float)
         counts[0] = len(state.labels) - len(index)
         self.log_weights[:] = draw_log_weights(counts + self.concentration, rng)
 
-        pattern, size = np.divmod(labels - 1, len(RATIOS))
+        pattern, size = pattern_of(labels), (labels - 1) % len(RATIOS)
         unit = np.outer(np.exp(self.log_scale / 2), state.spread[index] * np.sqrt(RATIOS[size]))
         effects = state.effects[self.rotation.traits, index] / unit
         scatter = np.array([part @ part.T for part in (effects[:, pattern == k] for k in range(len(self.patterns)))])
         counts = self._by_pattern(counts).sum(axis=1)
-        for pair in combinations(range(len(effects)), 2):
+        pairs = list(combinations(range(len(effects)), 2))
+        for pair in pairs:
             self._draw_correlation(*pair, counts, scatter, rng)
         affected = counts @ self.patterns
         squares = (np.linalg.inv(self._padded(self.correlation)) * scatter).sum(axis=0)
         self._draw_scales(lambda x: -affected @ np.log(x) - 0.5 * (1 / x) @ squares @ (1 / x), rng)
 
         active = Active(self.rotation, likelihood)
+        for t, u in rng.permutation(pairs)[: len(effects)]:
+            self._carry_correlation(t, u, active, pattern_of(state.labels[active.index]), rng)
         linear, quadratic = active.in_multipliers()
-        active.multiply(self._draw_scales(lambda x: x @ (linear - 0.5 * quadratic @ x), rng))
+        active.multiply(self._draw_scales(lambda x: float(x @ (linear - 0.5 * quadratic @ x)), rng))
 
     def _draw_correlation(self, t: int, u: int, counts: Floats, scatter: Floats, rng: np.random.Generator) -> None:
         """`scatter` sums each pattern's t t', with the effects in units of their prior standard deviations."""
@@ -116,16 +126,31 @@ class Traits(Prior):
 
         matrix[t, u] = matrix[u, t] = slice_draw(target, matrix[t, u], -1.0, 1.0, rng)
 
+    def _carry_correlation(self, t: int, u: int, active: Active, pattern: Indices, rng: np.random.Generator) -> None:
+        """A Metropolis step that takes the effects along. Those of the best measured traits move least."""
+        proposal = self.correlation.copy()
+        proposal[t, u] = proposal[u, t] = proposal[t, u] + rng.standard_normal() * 10 ** rng.uniform(-1.7, -0.3)
+        if np.linalg.eigvalsh(proposal)[0] < _LEAST_EIGENVALUE:
+            return
+        order = np.eye(len(proposal))[np.argsort(-self.rotation.people)]
+        old, new = (
+            np.exp(self.log_scale / 2)[:, None] * order.T @ np.linalg.cholesky(order @ self._padded(matrix) @ order.T)
+            for matrix in (self.correlation, proposal)
+        )
+        carry = new @ np.linalg.inv(old) * self.inside @ self.rotation.back
+        if active.offer(np.einsum("jtd,dj->tj", carry[pattern], active.effects), -rng.standard_exponential()):
+            self.correlation[:] = proposal
+
     def _draw_scales(self, log_density: Callable[[Floats], float], rng: np.random.Generator) -> Floats:
         """Draw each variance, given a function of what multiplies the standard deviations. Returns those multiples."""
         start = self.log_scale.copy()
-        for t, (low, high) in enumerate(self.ranges):
+        for t in range(len(start)):
 
             def target(value: float, t: int = t) -> float:
                 self.log_scale[t] = value
                 return log_density(np.exp((self.log_scale - start) / 2))
 
-            self.log_scale[t] = slice_draw(target, start[t], low, high, rng)
+            self.log_scale[t] = slice_draw(target, start[t], *self.range, rng)
         return np.exp((self.log_scale - start) / 2)
 
     def moving_parts(self) -> list[Floats]:
