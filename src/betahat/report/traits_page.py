@@ -30,11 +30,11 @@ def plot_correlations(result: TraitsFit) -> Figure:
 
 
 def plot_sharing(result: TraitsFit) -> Figure:
-    """The probability that each of the most widely shared loci affects each trait."""
+    """The probability that each of the best resolved loci affects each trait."""
     if result.loci.is_empty():
         raise InputError("result: it has no loci to plot")
     columns = [f"probability_{name}" for name in result.fits]
-    loci = result.loci.top_k(_LOCI_SHOWN, by=pl.sum_horizontal(columns)).sort("locus")
+    loci = result.loci.top_k(_LOCI_SHOWN, by=["lead_pip", "locus"]).sort("locus")
     names = [f"{locus}: {lead}" for locus, lead in loci.select("locus", "lead").iter_rows()]
     (figure, axes), chances = named_rows("", names), loci.select(columns).to_numpy()
     edges = [np.arange(count + 1) - 0.5 for count in chances.shape[::-1]]
@@ -79,7 +79,7 @@ def _loci(result: TraitsFit) -> list[Block]:
     if result.loci.is_empty():
         return []
     caption = (
-        "The probability that a locus, named by its lead variant, affects each trait. "
+        f"The probability that a locus affects each trait, for up to {_LOCI_SHOWN} loci with the surest lead variants. "
         "A middling value means that the data cannot tell a small effect from none."
     )
     table = result.loci.select("locus", "chrom", "start", "end", "lead", "lead_pip", "size", "strained", "traits")
