@@ -119,7 +119,7 @@ def test_a_refit_is_undone_and_equals_a_whole_sweep(linked):
     with baseline.restored():
         gain = baseline.refit(variants, 1.5)
     assert (baseline.present == before).all()
-    baseline.blocks_of = lambda variants: np.concatenate(baseline.run.segments)
+    baseline.blocks_of = lambda variants: np.concatenate(baseline.run.evidence.sources[0].segments)
     assert baseline.refit(variants, 1.5) == pytest.approx(gain, abs=0.02)
 
 

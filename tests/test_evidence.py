@@ -12,12 +12,12 @@ from scipy.special import expit, log_ndtr, xlogy
 import betahat
 from betahat import Cohort
 from betahat.inference import vb
+from betahat.kernels import lapack
 from betahat.kernels.sweep import MEAN, PRESENT
 from betahat.model.bslmm import Bslmm
 from betahat.model.cohort import PROBIT_NOISE, cohort_source
 from betahat.model.study import study_source
 from betahat.model.tilt import PValues, p_value_rows
-from betahat.model.whitening import inverse_factor
 
 
 def standardised(copies):
@@ -194,10 +194,16 @@ def test_a_flipped_allele_is_set_aside(tight):
     assert source.z[97] == pytest.approx(z[97], abs=0.5)
 
 
-@given(st.integers(1, 150))
-def test_inverse_factor(size):
-    covariance = np.cov(np.random.default_rng(size).standard_normal((size, 2 * size + 2))).reshape(size, size)
-    assert inverse_factor(covariance) == pytest.approx(np.linalg.inv(np.linalg.cholesky(covariance)), abs=1e-9)
+@given(st.integers(1, 150), st.integers(1, 9), st.sampled_from([np.float32, np.float64]))
+def test_triangular_solves(size, columns, real):
+    rng = np.random.default_rng(size)
+    covariance = np.cov(rng.standard_normal((size, 2 * size + 9))).reshape(size, size)
+    factor, right, lower = covariance.astype(real), rng.standard_normal((size, columns)), np.linalg.cholesky(covariance)
+    assert lapack.factorise(factor)
+    assert not lapack.factorise(-covariance)
+    for transposed, matrix in (False, lower), (True, lower.T):
+        found = lapack.solve(factor, right.astype(real), transposed=transposed)
+        assert found == pytest.approx(np.linalg.solve(matrix, right), abs=1e-4)
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,10 @@ __version__ = "0.1.0"
 _HOMES = {
     "fit": "analyses.fit",
     "Fit": "analyses.results",
+    "cross_validate": "analyses.compare",
+    "Comparison": "analyses.compare",
+    "plot_comparison": "report.comparison_page",
+    "Workers": "parallel",
     "FitOptions": "analyses.fit_options",
     "Cohort": "data.cohort",
     "Genotypes": "data.genotypes",

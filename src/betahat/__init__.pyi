@@ -1,6 +1,8 @@
 from betahat.analyses.check import Check as Check
 from betahat.analyses.check import check as check
 from betahat.analyses.cojo import cojo as cojo
+from betahat.analyses.compare import Comparison as Comparison
+from betahat.analyses.compare import cross_validate as cross_validate
 from betahat.analyses.enrich import enrich as enrich
 from betahat.analyses.enrich_categories import enrich_categories as enrich_categories
 from betahat.analyses.evaluate import Evaluation as Evaluation
@@ -47,9 +49,11 @@ from betahat.formats.sumstats import read_studies as read_studies
 from betahat.formats.sumstats import read_study as read_study
 from betahat.formats.weights import read_weights as read_weights
 from betahat.formats.weights import write_weights as write_weights
+from betahat.parallel import Workers as Workers
 from betahat.report.check_page import plot_frequencies as plot_frequencies
 from betahat.report.check_page import plot_residuals as plot_residuals
 from betahat.report.cojo_page import plot_cojo as plot_cojo
+from betahat.report.comparison_page import plot_comparison as plot_comparison
 from betahat.report.enrich_page import plot_categories as plot_categories
 from betahat.report.enrich_page import plot_gene_sets as plot_gene_sets
 from betahat.report.enrich_page import plot_set_genes as plot_set_genes

@@ -17,6 +17,4 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise InputError(
-            f"this needs the {module} library: install betahat with its [{extra}] extra"
-        ) from error
+        raise InputError(f"this needs the {module} library: install betahat with its [{extra}] extra") from error

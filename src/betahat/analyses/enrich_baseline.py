@@ -73,7 +73,7 @@ class Baseline:
         """Of an effect at a variant near a gene."""
         self.present, self.absent = run.state.posterior[0, :, PRESENT], run.state.posterior[0, :, ABSENT]
         """Each variant's probability of an effect and of none, as they now stand."""
-        self._bound = self._settle(run.segments)
+        self._bound = self._settle(run.evidence.sources[0].segments)
 
     def _settle(self, segments: Sequence[Indices]) -> float:
         """Sweep these blocks until the bound stops rising, and return it."""

@@ -24,8 +24,8 @@ from betahat.data.ld_partition import partition
 from betahat.data.study import Study
 from betahat.data.variants import Dropped, Floats
 from betahat.inference import vb
+from betahat.kernels.lapack import inverse_factor
 from betahat.model.study import StudyTerm
-from betahat.model.whitening import inverse_factor
 from betahat.parallel import Workers, single_threaded_blas
 
 COEFFICIENT_SD = 2.0

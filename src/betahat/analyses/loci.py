@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from betahat.data.ld import UNIT, Block
+from betahat.data.mapped import release
 from betahat.data.variants import Floats, Indices, Variants
 from betahat.model.likelihood import Evidence
 from betahat.model.study import StudySource
@@ -63,6 +64,7 @@ def find_loci(variants: Variants, pip: Floats, signals: list[Indices], evidence:
         span, ld = slice(bounds[b], bounds[b + 1]), evidence.sources[evidence.guide[b]].matrices[b]
         for members, probability in _block_sets(bits[span], len(signals), pip[span], ld):
             rows.append(((span.start + members).tolist(), probability, bool(strained[b])))
+        release(ld)
     schema = {"row": pl.List(pl.Int64), "probability": pl.Float64(), "strained": pl.Boolean()}
     members = pl.DataFrame(rows, schema, orient="row").with_row_index("set").explode("row").drop_nulls()
     members = members.hstack(variants.select("id", "chrom", "pos", pip=pip)[members["row"]])

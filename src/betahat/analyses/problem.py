@@ -153,7 +153,7 @@ def _summaries_alone(studies: Sequence[Study], panel: LD | Genotypes, workers: W
     kept = _in_any(aligned)
     lost = pl.concat([ld.dropped, dropped("variant", ld.variants["id"].filter(~kept), ld.name, "in no study")])
     ld = ld.take(kept)
-    studies = tuple(replace(study, table=study.table.filter(kept)) for study in aligned)
+    studies = tuple(replace(study, table=study.table.filter(kept)) if not kept.all() else study for study in aligned)
     return Problem(ld.variants, ld.bounds, None, ld, studies, dropped=lost)
 
 

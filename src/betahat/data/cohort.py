@@ -60,9 +60,7 @@ class Cohort:
         y, z = y[measured][complete], z[measured][complete]
         values = np.unique(y)
         if len(values) == 1:
-            raise InputError(
-                f"{source}: {trait} is constant: all {len(y)} people have the value {values[0]:g}"
-            )
+            raise InputError(f"{source}: {trait} is constant: all {len(y)} people have the value {values[0]:g}")
         if len(y) < MIN_PEOPLE + z.shape[1]:
             raise InputError(
                 f"{source}: only {len(y)} genotyped people have {trait} and every covariate; "

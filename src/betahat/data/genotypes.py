@@ -1,6 +1,5 @@
 """Genotypes that stay packed: two bits a hard call, one byte a dosage."""
 
-import mmap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -10,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
+from betahat.data.mapped import release
 from betahat.data.variants import (
     Dropped,
     Floats,
@@ -81,17 +81,6 @@ class Store:
         """Where each row starts in memory."""
         body, tail = self.data[: len(self.data) - len(self._tail)], self._tail
         return np.concatenate([part.ctypes.data + part.strides[0] * np.arange(len(part)) for part in (body, tail)])
-
-    def release(self, start: int, stop: int) -> None:
-        """Give back the pages of these rows, if they are mapped read-only. They return when next read."""
-        mapping: Any = self.data
-        while isinstance(mapping, np.ndarray):
-            mapping = mapping.base
-        if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") and memoryview(mapping).readonly:
-            rows = self.data[start:stop]
-            offset = rows.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
-            slack = offset % mmap.PAGESIZE
-            mapping.madvise(mmap.MADV_DONTNEED, offset - slack, rows.nbytes + slack)
 
 
 class Moments(NamedTuple):
@@ -241,7 +230,7 @@ class Genotypes:
             result = work(span)
             low, high = self.rows[span].min(), self.rows[span].max()
             for index in range(*np.searchsorted(bounds, [low, high], "right") + np.array([-1, 0])):
-                self.stores[index].release(max(0, low - bounds[index]), high + 1 - bounds[index])
+                release(self.stores[index].data[max(0, low - bounds[index]) : high + 1 - bounds[index]])
             return result
 
         wave = 4 * workers.threads

@@ -1,6 +1,5 @@
 """Linkage disequilibrium as dense blocks of 16-bit correlations."""
 
-import mmap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,16 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from betahat.data.mapped import release
 from betahat.data.variants import Dropped, Floats, Indices, Variants, dropped
-
-UNIT = 32000
-"""The stored integer that stands for a correlation of 1."""
+from betahat.kernels import UNIT
 
 MAX_BLOCK = 1024
 """The most variants in a block, unless more are asked for."""
 
-_MAPPED_TOGETHER = 2**21
-"""Reading one byte can map this many, so a block is released together with the bytes just before it."""
+_COPIED_ENTRIES = 2**25
 
 Block: TypeAlias = NDArray[np.int16]
 BlockStore: TypeAlias = Callable[[Iterable[Block]], Sequence[Block]]
@@ -55,7 +52,7 @@ class LD:
     @cached_property
     def bounds(self) -> Indices:
         """Block b covers the variants from bounds[b] up to bounds[b + 1]."""
-        return np.cumsum([0, *map(len, self.blocks)])
+        return np.cumsum([0, *(self.blocks.widths if isinstance(self.blocks, _Subsets) else map(len, self.blocks))])
 
     def span(self, block: int) -> slice:
         """The variants of one block."""
@@ -66,27 +63,41 @@ class LD:
         return self.blocks[block] / UNIT
 
     def take(self, which: Indices | NDArray[np.bool_]) -> "LD":
-        """These variants, by index or mask, in the LD's own order. Blocks left whole are not copied."""
+        """These variants, by index or mask, in the LD's own order. Large LD is not copied."""
         kept = np.zeros(len(self.variants), bool)
         kept[which] = True
-        blocks = []
-        for number, block in enumerate(self.blocks):
-            inside = np.flatnonzero(kept[self.span(number)])
-            if len(inside) == len(block):
-                blocks.append(block)
-            elif len(inside):
-                blocks.append(block.take(inside, axis=0).take(inside, axis=1))
-                self.release([number])
-        return replace(self, variants=self.variants.filter(kept), blocks=blocks)
+        if kept.all():
+            return self
+        insides = (np.flatnonzero(kept[self.span(number)]) for number in range(len(self.blocks)))
+        blocks = _Subsets(self, [(number, inside) for number, inside in enumerate(insides) if len(inside)])
+        small = blocks.widths @ blocks.widths < _COPIED_ENTRIES
+        return replace(self, variants=self.variants.filter(kept), blocks=list(blocks) if small else blocks)
 
     def release(self, blocks: Iterable[int]) -> None:
         """Give back the memory of those blocks that are mapped from disk. They remain readable."""
+        if isinstance(self.blocks, _Subsets):
+            self.blocks.whole.release(self.blocks.parts[number][0] for number in blocks)
+            return
         for number in blocks:
-            block = self.blocks[number]
-            owner: Any = block
-            while isinstance(owner, np.ndarray):
-                owner = owner.base
-            if isinstance(owner, mmap.mmap) and hasattr(owner, "madvise") and memoryview(owner).readonly:
-                start = block.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
-                lead = start % _MAPPED_TOGETHER
-                owner.madvise(mmap.MADV_DONTNEED, start - lead, lead + block.nbytes)
+            release(self.blocks[number])
+
+
+class _Subsets(Sequence[Block]):
+    """Parts of another LD's blocks, each cut out when it is asked for."""
+
+    def __init__(self, whole: LD, parts: list[tuple[int, Indices]]) -> None:
+        self.whole, self.parts = whole, parts
+        self.widths = np.array([len(inside) for _, inside in parts], np.int64)
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, place: Any) -> Any:
+        if isinstance(place, slice):
+            return _Subsets(self.whole, self.parts[place])
+        number, inside = self.parts[place]
+        block = self.whole.blocks[number]
+        if len(inside) < len(block):
+            block = block.take(inside, axis=0).take(inside, axis=1)
+            self.whole.release([number])
+        return block

@@ -8,7 +8,7 @@ from scipy.special import digamma
 
 from betahat.data.ld import UNIT, Block, quantise
 from betahat.data.variants import Floats
-from betahat.kernels.definite import is_definite
+from betahat.kernels.lapack import factorise
 
 POPULATION_SIZE = 11418
 """The effective size that HapMap's genetic map assumes for Europeans."""
@@ -49,7 +49,7 @@ def stored(correlation: NDArray[Any]) -> tuple[Block, float]:
         np.fill_diagonal(block, UNIT)
         trial = block.astype(np.float32)
         np.fill_diagonal(trial, UNIT - _MARGIN)
-        if is_definite(trial):
+        if factorise(trial):
             break
     return block, ridge
 
@@ -60,7 +60,7 @@ def repaired(correlation: NDArray[Any]) -> tuple[Block, float]:
     A ridge large enough would weaken every correlation, so negative eigenvalues are set to 0 first.
     """
     nearest = correlation
-    if not is_definite((correlation + _RIDGES[1] * np.eye(len(correlation))).astype(np.float32)):
+    if not factorise((correlation + _RIDGES[1] * np.eye(len(correlation))).astype(np.float32)):
         values, vectors = np.linalg.eigh(correlation)
         factor = vectors * np.sqrt(values.clip(_RIDGES[1]))
         factor /= np.linalg.norm(factor, axis=1, keepdims=True)

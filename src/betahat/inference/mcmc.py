@@ -13,8 +13,10 @@ from betahat.inference.run import Run, sweep_together
 from betahat.kernels.sweep import ABSENT, MEAN, PRESENT, SQUARE, Step
 from betahat.parallel import Workers
 
-R_HAT = 1.05
-EFFECTIVE_SAMPLES = 50
+R_HAT = 1.1
+EFFECTIVE_SAMPLES = 100
+RELATIVE_ERROR = 0.01
+"""Heritability needs those effective samples, or else a Monte Carlo error below this share of its value."""
 DISAGREEMENT = 0.02
 """The most Monte Carlo variance in the genetic score, as a share of the score's variance."""
 
@@ -31,7 +33,6 @@ class Schedule:
     least_burn_in: int
     least_draws: int
     most: int
-    repeats: int = 1
 
 
 class Chain:
@@ -45,11 +46,11 @@ class Chain:
         self.signals: list[Indices] = []
         self._stride = 1
 
-    def advance(self, sweeps: int, repeats: int, record: bool, workers: Workers) -> None:
+    def advance(self, sweeps: int, record: bool, workers: Workers) -> None:
         """Take some sweeps. Those not recorded also adapt the sources' weights."""
         run, terms = self.run, self.run.likelihood.terms
         for _ in range(sweeps):
-            sweep_together([run], Step(int(self.rng.integers(1, 2**62)), repeats, record), workers)
+            sweep_together([run], Step(int(self.rng.integers(1, 2**62)), 1, record), workers)
             self.heritability.append(np.bincount(self.chromosomes, terms[0].heritability()))
             self.causal.append(np.count_nonzero(run.state.labels))
             if record:
@@ -111,7 +112,7 @@ def sample(
         nonlocal done
         for first in range(0, sweeps, _ROUND):
             length = min(_ROUND, sweeps - first)
-            workers.map(lambda chain: chain.advance(length, schedule.repeats, record, each), chains)  # noqa: B023
+            workers.map(lambda chain: chain.advance(length, record, each), chains)  # noqa: B023
             done += length
             workers.progress("Sampling", done, None)
 
@@ -128,7 +129,8 @@ def sample(
         found["disagreement"] = _disagreement(chains)
         converged = (
             found["r_hat"] < R_HAT
-            and found["effective_samples"] > EFFECTIVE_SAMPLES
+            and found["effective_samples"]
+            > min(EFFECTIVE_SAMPLES, totals.var() / (RELATIVE_ERROR * totals.mean()) ** 2)
             and found["disagreement"] < DISAGREEMENT
             and _agree_on_watched(chains)
         )

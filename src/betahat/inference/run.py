@@ -12,9 +12,6 @@ from betahat.model.prior import Prior
 from betahat.model.tilt import Tilt
 from betahat.parallel import Workers
 
-_SEGMENT = 16384
-"""Variants in one call of the kernel. It is fixed, so that threads cannot change a sum."""
-
 
 class Run:
     """`spread` multiplies each variant's prior standard deviation; the first `reported` sources get a posterior."""
@@ -36,8 +33,6 @@ class Run:
             posterior=np.zeros((reported, count, 4)),
             change=np.zeros(count if evidence.cohort else 0),
         )
-        first = np.unique(evidence.bounds[:-1] // _SEGMENT, return_index=True)[1]
-        self.segments: list[Indices] = np.split(np.arange(len(evidence.bounds) - 1), first[1:])
 
     def temper(self, rate: float) -> None:
         """Let each source's weight move towards what it deserves."""
@@ -67,14 +62,17 @@ def sweep_together(runs: Sequence[Run], step: Step, workers: Workers) -> list[Fl
             run.state.odds[:] = run.tilt.odds()
 
     def visit(segment: Indices) -> list[Floats]:
-        return [
-            sweep(
-                segment, run.likelihood.blocks, run.likelihood.people, mixture, run.state, run.likelihood.totals, step
+        sums = []
+        for run, mixture in zip(runs, mixtures, strict=True):
+            likelihood = run.likelihood
+            sums.append(
+                sweep(segment, likelihood.blocks, likelihood.people, mixture, run.state, likelihood.totals, step)
             )
-            for run, mixture in zip(runs, mixtures, strict=True)
-        ]
+            for source in run.evidence.sources:
+                source.release(segment, sampling=bool(step.key))
+        return sums
 
-    segments = runs[0].segments
+    segments = runs[0].evidence.sources[0].segments
     parts = (
         workers.map(visit, segments) if workers.threads > 1 and not runs[0].evidence.cohort else map(visit, segments)
     )

@@ -11,14 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from betahat.kernels import UNIT
 from betahat.kernels.jit import inline, kernel
 from betahat.kernels.packed import Rows, dot_row, sum_next_tile
 from betahat.kernels.simd import short_pointer
 
 Array = NDArray[np.float64]
-
-UNIT = 32000
-"""The stored integer that stands for a correlation of 1."""
 
 
 class Blocks(NamedTuple):
@@ -111,37 +109,39 @@ def leave(people: People, start: int, stop: int, change: Array, tile: Rows, sing
 
 
 @kernel
-def multiply(bounds: NDArray[np.int64], matrices: NDArray[np.int64], vector: Array) -> Array:
-    """M × vector, block by block. Zeros in the vector cost nothing."""
-    out = np.zeros(len(vector))
-    for b in range(len(matrices)):
+def multiply(
+    which: NDArray[np.int64], bounds: NDArray[np.int64], matrices: NDArray[np.int64], vector: Array, out: Array
+) -> None:
+    """Add M × vector to `out`, in these blocks. Zeros in the vector cost nothing."""
+    for b in which:
         start, target = bounds[b], out[bounds[b] : bounds[b + 1]]
         for j in range(start, bounds[b + 1]):
             if vector[j] != 0:
                 subtract_row(matrices[b], j - start, -vector[j], target)
-    return out
 
 
 @kernel
 def normalise(
-    products: NDArray[np.float32], loadings: Array, floor: float, ridge: float, scale: Array
-) -> NDArray[np.int16]:
-    """Split products − loadings loadings' into `scale`, which is written, and an M shrunk by `ridge`.
+    products: NDArray[np.float32], loadings: Array, floor: float, ridge: float, scale: Array, matrix: NDArray[np.int16]
+) -> None:
+    """Split products − loadings loadings' into `scale` and `matrix`, an M shrunk by `ridge`. Changes `products`.
 
     A variant whose diagonal is not above `floor` gets a scale of 0 and no correlations.
     """
     width = len(products)
-    matrix, inverse = np.empty((width, width), np.int16), np.zeros(width, np.float32)
+    inverse = np.zeros(width, np.float32)
     for c in range(loadings.shape[1]):
+        column = loadings[:, c].astype(np.float32)
         for j in range(width):
+            row, own = products[j], column[j]
             for k in range(width):
-                products[j, k] -= loadings[j, c] * loadings[k, c]
+                row[k] -= own * column[k]
     for j in range(width):
         scale[j] = math.sqrt(products[j, j]) if products[j, j] > floor else 0.0
         if scale[j]:
             inverse[j] = math.sqrt(UNIT * (1 - ridge)) / scale[j]
     for j in range(width):
+        row, entries, own = products[j], matrix[j], inverse[j]
         for k in range(width):
-            matrix[j, k] = np.rint(products[j, k] * (inverse[j] * inverse[k]))
-        matrix[j, j] = UNIT
-    return matrix
+            entries[k] = np.int32(np.rint(row[k] * (own * inverse[k])))
+        entries[j] = UNIT

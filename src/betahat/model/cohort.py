@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from betahat.data.cohort import Cohort
 from betahat.data.gram import gram
-from betahat.data.ld import Block
 from betahat.data.variants import Floats, Indices
 from betahat.kernels.blocks import Blocks, People, normalise
 from betahat.kernels.sweep import Totals
-from betahat.model.source import Source, Term
+from betahat.model.source import Source, Term, empty_matrices
 from betahat.parallel import Workers
 
 LOG_2PI = math.log(2 * math.pi)
 PROBIT_NOISE = 0.5
 """The liability's scale is arbitrary; this noise variance keeps its effects in the range that the priors expect."""
 
+_BATCH = 64
 _EXPLAINED = 1e-4
 """A variant with less than this share of its variance left by the covariates says nothing."""
 
@@ -51,13 +51,13 @@ def cohort_source(
     products = genotypes.dot(tables, np.column_stack([trait / unit, cohort.basis[:, 1:]]), workers)
     loadings, scale = np.ascontiguousarray(products[:, 1:]), np.empty(len(tables))
 
-    def correlate(span: slice) -> Block:
-        return normalise(gram(genotypes, tables, span), loadings[span], _EXPLAINED * people, 0.0, scale[span])
+    spans, matrices = [slice(*pair) for pair in pairwise(bounds.tolist())], empty_matrices(bounds)
 
-    spans = [slice(*pair) for pair in pairwise(bounds.tolist())]
-    batches = [spans[first : first + 64] for first in range(0, len(spans), 64)]
-    made = workers.map(lambda batch: [correlate(span) for span in batch], batches, "Correlating variants")
-    matrices = [matrix for batch in made for matrix in batch]
+    def correlate(first: int) -> None:
+        for span, matrix in zip(spans[first : first + _BATCH], matrices[first : first + _BATCH], strict=True):
+            normalise(gram(genotypes, tables, span), loadings[span], _EXPLAINED * people, 0.0, scale[span], matrix)
+
+    workers.map(correlate, range(0, len(spans), _BATCH), "Correlating variants")
     z = products[:, 0] / np.where(scale > 0, scale, np.inf)
     size = np.full(len(spans), float(people))
     return CohortSource(bounds, matrices, scale, z, size, cohort, tables, loadings, unit, probit)

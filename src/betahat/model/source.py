@@ -8,9 +8,34 @@ from functools import cached_property
 import numpy as np
 
 from betahat.data.ld import Block
+from betahat.data.mapped import release, temporary_shorts
 from betahat.data.variants import Floats, Indices
 from betahat.kernels.blocks import Blocks
 from betahat.kernels.sweep import Totals
+
+_SEGMENT = 16384
+_IN_MEMORY = 2**28
+"""Entries of one source's matrices. The rest are kept on disk, so that memory does not grow with the LD."""
+_WHILE_SAMPLING = 7 * 2**26
+"""Entries that stay mapped while sampling, which reads so little of each block that mapping it anew would dominate."""
+
+
+def _blocks_within(bounds: Indices, entries: int) -> int:
+    """How many of the leading blocks fit in this many entries."""
+    return int(np.searchsorted(np.cumsum(np.diff(bounds) ** 2), entries, "right"))
+
+
+def empty_matrices(bounds: Indices) -> list[Block]:
+    """Room for each block's M. One array is quicker to fill and to read than many small ones."""
+    matrices: list[Block] = []
+    for widths, on_disk in zip(
+        np.split(np.diff(bounds), [_blocks_within(bounds, _IN_MEMORY)]), (False, True), strict=True
+    ):
+        if len(widths):
+            room = temporary_shorts(widths @ widths) if on_disk else np.empty(widths @ widths, np.int16)
+            parts = np.split(room, np.cumsum(widths**2)[:-1])
+            matrices += [part.reshape(width, width) for part, width in zip(parts, widths, strict=True)]
+    return matrices
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +56,21 @@ class Source(ABC):
     def addresses(self) -> Indices:
         """Where each M lies in memory."""
         return np.array([matrix.ctypes.data for matrix in self.matrices], np.int64)
+
+    @cached_property
+    def segments(self) -> list[Indices]:
+        """Runs of blocks: the unit of parallel work, and of release. Their size is fixed, so no sum depends on threads."""
+        first = np.unique(self.bounds[:-1] // _SEGMENT, return_index=True)[1]
+        return np.split(np.arange(len(self.bounds) - 1), first[1:])
+
+    @cached_property
+    def _held(self) -> list[int]:
+        return [_blocks_within(self.bounds, entries) for entries in (_IN_MEMORY, _WHILE_SAMPLING)]
+
+    def release(self, segment: Indices, *, sampling: bool) -> None:
+        """Give back the memory of a segment's matrices, unless there is room for them."""
+        for b in range(max(segment[0], self._held[sampling]), segment[-1] + 1):
+            release(self.matrices[b])
 
     @abstractmethod
     def term(self, blocks: Blocks, totals: Totals, d: int) -> "Term":

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.data.ld import LD
+from betahat.data.mapped import release
 from betahat.data.study import Study
 from betahat.data.variants import Floats, Indices
 from betahat.kernels.blocks import Blocks, multiply
 from betahat.kernels.sweep import Totals
-from betahat.model.source import Source, Term
+from betahat.model.source import Source, Term, empty_matrices
 from betahat.model.whitening import LEAST_NOISE, Whitened, whiten_block
 from betahat.parallel import Workers
 
@@ -63,11 +64,16 @@ def whitened_source(
     name: str, z: Floats, n: Floats, ld: LD, workers: Workers, *, exact: bool = False, stretch: Floats | float = 1.0
 ) -> StudySource:
     """The likelihood of these scores. Given a row of `z` for each of several responses, its own `z` has as many."""
+    matrices = empty_matrices(ld.bounds)
 
     def whiten(numbers: range, guess: float) -> list[Whitened]:
         spans = [(b, ld.span(b)) for b in numbers]
-        parts = [whiten_block(ld.blocks[b], z[..., span], n[span], guess, exact=exact) for b, span in spans]
+        parts = [
+            whiten_block(ld.blocks[b], z[..., span], n[span], guess, matrices[b], exact=exact) for b, span in spans
+        ]
         ld.release(numbers)
+        for b in numbers:
+            release(matrices[b])
         return parts
 
     count, guess = len(ld.blocks), _EXACT_NOISE if exact else max(2 / ld.people, LEAST_NOISE)
@@ -79,7 +85,7 @@ def whitened_source(
     parts = [part for batch in made for part in batch]
     return StudySource(
         bounds=ld.bounds,
-        matrices=[part.matrix for part in parts],
+        matrices=matrices,
         scale=np.concatenate([part.scale for part in parts]) * stretch,
         z=np.concatenate([part.z for part in parts], axis=-1),
         size=np.maximum(np.maximum.reduceat(np.where(np.isnan(np.atleast_2d(z)[0]), 0, n), ld.bounds[:-1]), 1),
@@ -101,7 +107,11 @@ class StudyTerm(Term):
         self.baseline, self.residual, self.precision = source.z, blocks.residual[d], blocks.precision[d]
 
     def image(self, effects: Floats) -> Floats:
-        return multiply(self.source.bounds, self.source.addresses, effects * self.source.scale)
+        source, scaled, image = self.source, effects * self.source.scale, np.zeros(len(effects))
+        for segment in source.segments:
+            multiply(segment, source.bounds, source.addresses, scaled, image)
+            source.release(segment, sampling=True)
+        return image
 
     def products(self, index: Indices, parts: Floats, images: Floats) -> tuple[Floats, Floats]:
         precision = np.repeat(self.precision, np.diff(np.searchsorted(index, self.source.bounds)))

@@ -1,0 +1,33 @@
+"""Arrays that live on disk, and so need memory only while they are in use."""
+
+import mmap
+import os
+import tempfile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MAPPED_TOGETHER = 2**21
+"""Reading one byte can map this many, so an array is released together with the bytes just before it."""
+
+
+def release(array: NDArray[Any]) -> None:
+    """Give back the memory of a contiguous array if it is mapped from a file. It remains readable."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        if getattr(owner, "mode", None) == "c":  # Changes to a private mapping would be lost.
+            return
+        owner = owner.base
+    if isinstance(owner, mmap.mmap) and hasattr(owner, "madvise") and array.size:
+        start = array.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
+        lead = start % _MAPPED_TOGETHER
+        owner.madvise(mmap.MADV_DONTNEED, start - lead, lead + array.nbytes)
+
+
+def temporary_shorts(count: int) -> NDArray[np.int16]:
+    """An array in a temporary file that has no name, and so cannot be left behind."""
+    with tempfile.TemporaryFile() as file:
+        if hasattr(os, "posix_fallocate"):  # So that a full disk is an error now, and not a crash later.
+            os.posix_fallocate(file.fileno(), 0, 2 * count)
+        return np.asarray(np.memmap(file, np.int16, "w+", shape=count))
