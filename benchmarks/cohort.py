@@ -104,7 +104,7 @@ def time_pass(folder):
         problem = pose(read(folder)[0], [], None, igess=True, workers=workers)
         modeller = Modeller(problem, Method("igess", inference="vb"), workers)
         start = modeller.model(modeller.cohort_source(problem.cohort, workers)).start()
-        return Timing(best_of(lambda: sweep_together([start], Step(0, 1, True), workers)))
+        return Timing(best_of(lambda: sweep_together([start], Step(), workers)))
 
 
 def time_command(folder, *options):

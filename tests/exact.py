@@ -83,14 +83,14 @@ def run_of(sources, prior, spread=None, **options):
 
 def variational_sweeps(run, count=1):
     for _ in range(count):
-        (sums,) = sweep_together([run], Step(0, 1, True), SERIAL)
+        (sums,) = sweep_together([run], Step(), SERIAL)
     return sums
 
 
 def iterate(run, rng):
     """One iteration of the sampler. Returns the conditional posteriors that the sweep saw."""
     run.state.posterior[:] = 0
-    sweep_together([run], Step(int(rng.integers(1, 2**62)), 1, True), SERIAL)
+    sweep_together([run], Step(int(rng.integers(1, 2**62))), SERIAL)
     run.prior.draw(run.state, run.likelihood, rng)
     return run.state.posterior.copy()
 

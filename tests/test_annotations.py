@@ -129,7 +129,7 @@ def test_sampling_matches_quadrature():
     tilt = Annotated(Categories.of({"a": matrix[0] > 0, "b": matrix[1] > 0}), slab)
     run = Run(evidence, slab, np.ones(8), tilt)
     for key in rng.integers(1, 2**62, 6000):
-        sweep_together([run], Step(int(key), 1, False), ONE)
+        sweep_together([run], Step(int(key), record=False), ONE)
         slab.draw(run.state, run.likelihood, rng)
         tilt.update((run.state.labels > 0).astype(float), slab, rng)
         draws.append([*tilt.intercept, *tilt.coefficients, *(run.state.labels > 0)])
@@ -150,13 +150,13 @@ def test_no_m_step_lowers_the_bound():
     run.tilt = Annotated(annotations.at(ld.variants), run.prior)
     bounds = []
     for _ in range(40):
-        (sums,) = sweep_together([run], Step(0, 1, True), ONE)
+        (sums,) = sweep_together([run], Step(), ONE)
         bounds.append(vb.bound(run))
         vb.m_step(run, sums)
     assert np.diff(bounds).min() > -1e-8
     for part, k, step in product(run.tilt.moving_parts(), (0, -1), (-0.2, 0.2)):
         part[k] += step
-        sweep_together([run], Step(0, 1, True), ONE)
+        sweep_together([run], Step(), ONE)
         assert vb.bound(run) < bounds[-1]
         part[k] -= step
 

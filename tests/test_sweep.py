@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from exact import (
+    SERIAL,
     Fixed,
     assert_mean_is,
     dense_source,
@@ -19,6 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import block_diag
 
+from betahat.inference import mcmc
 from betahat.inference.vb import bound
 from betahat.kernels.sweep import ABSENT, MEAN, PRESENT, SQUARE
 
@@ -91,6 +93,17 @@ def test_sampling_moves_a_large_effect_among_its_tags():
     assert_mean_is(draws[:, :, PRESENT], pip)
     assert_mean_is(draws[:, :, MEAN], mean)
     assert np.abs(draws[:, :, PRESENT].mean(axis=0) - pip).max() < 0.04
+
+
+def test_skipping_unlikely_variants_keeps_the_posterior():
+    source = dense_source([4.2, 3.9, 1.0, 0.3, -2.4], chain_correlation([0.9, 0.3, 0.8, -0.2]), 10)
+    _, pip, mean = enumerate_labels(*likelihood_of(source), [0.99, 0.01], [0, 0.09])
+    found = mcmc.sample(
+        lambda _: run_of([source], Fixed([0.99, 0.01], [0, 0.3])), mcmc.Schedule(2, 50, 4000, 4050), [0], 0, SERIAL
+    )
+    assert pip[2:4].max() < 0.01 < pip[4]
+    assert found.pip[0] == pytest.approx(pip, rel=0.08)
+    assert found.mean[0] == pytest.approx(mean, rel=0.1, abs=2e-5)
 
 
 LOADINGS = np.array([[0, 0.3, 0, 0, 0.1], [0, 0.2, 0, 0, -0.1]])

@@ -77,7 +77,7 @@ class Baseline:
 
     def _settle(self, segments: Sequence[Indices]) -> float:
         """Sweep these blocks until the bound stops rising, and return it."""
-        run, likelihood, step = self.run, self.run.likelihood, Step(0, 1, True)
+        run, likelihood, step = self.run, self.run.likelihood, Step()
         workers = replace(self.workers, threads=1) if run.evidence.cohort else self.workers
         fixed = likelihood.blocks, likelihood.people, self._mixture, run.state, likelihood.totals, step
         bound = -math.inf

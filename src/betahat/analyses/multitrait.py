@@ -12,7 +12,7 @@ from betahat.analyses.fit_options import FitOptions, InferenceName, Method
 from betahat.analyses.loci import find_loci
 from betahat.analyses.problem import Problem
 from betahat.analyses.results import Fit
-from betahat.analyses.solve import Model, schedule
+from betahat.analyses.solve import climb, Model, schedule
 from betahat.analyses.summarise import interval, summarise
 from betahat.analyses.trait_problem import NOT_SHARED, checked_errors, estimate_errors, line_up
 from betahat.data.cohort import Cohort
@@ -21,6 +21,7 @@ from betahat.data.study import Study
 from betahat.data.variants import VARIANT_SCHEMA, Dropped, Floats, Indices
 from betahat.inference import mcmc, vb
 from betahat.inference.posterior import Posterior
+from betahat.inference.run import Run
 from betahat.inference.traits import TraitsRun, genetic_correlations
 from betahat.model import adaptive
 from betahat.model.likelihood import Evidence
@@ -117,8 +118,8 @@ def _solve(
     if method.inference == "mcmc":
         plan = replace(schedule(evidence, method), most=max(most or _MOST_SWEEPS, 8))
         return mcmc.sample(start, plan, chromosomes, method.seed, workers)
-    (climb,) = vb.maximise([start(0)], vb.default_tolerance(len(spread)), most or vb.MAX_ITERATIONS, workers)
-    posterior = vb.summarise(climb, chromosomes, method.seed)
+    runs: list[Run] = [start(0)]
+    posterior = vb.summarise(climb(runs, method, workers, explored=runs)[0], chromosomes, method.seed)
     covariance = _with_error(posterior.parameters["genetic_covariance"][0], rotation, method.seed)
     return replace(posterior, parameters=posterior.parameters | {"genetic_covariance": covariance})
 

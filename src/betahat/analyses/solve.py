@@ -135,12 +135,20 @@ def schedule(evidence: Evidence, method: Method) -> mcmc.Schedule:
     )
 
 
+def climb(runs: list[Run], method: Method, workers: Workers, *, explored: list[Run]) -> list[vb.Climb]:
+    """Take runs to their variational optima, some from where a brief spell of sampling leaves them."""
+    for run, rng in zip(explored, np.random.default_rng(method.seed).spawn(len(explored)), strict=True):
+        mcmc.explore(run, rng, workers)
+    tolerance = vb.default_tolerance(len(runs[0].state.spread))
+    return vb.maximise(runs, tolerance, method.options.max_iterations or vb.MAX_ITERATIONS, workers)
+
+
 def solve(model: Model, workers: Workers) -> Posterior:
     """Run the model's inference to its end."""
     method, (_, chromosomes) = model.method, model.problem.chromosomes
     if method.inference == "mcmc":
         return mcmc.sample(model.start, schedule(model.evidence, method), chromosomes, method.seed, workers)
     runs = [model.start(number) for number in range(1 + method.options.restarts)]
-    tolerance = vb.default_tolerance(len(model.problem.variants))
-    climbs = vb.maximise(runs, tolerance, method.options.max_iterations or vb.MAX_ITERATIONS, workers)
-    return vb.summarise(max(climbs, key=lambda climb: climb.bounds[-1]), chromosomes, method.seed)
+    # IGESS as published starts from no effects.
+    climbs = climb(runs, method, workers, explored=runs[1:] if method.model == "igess" else runs)
+    return vb.summarise(max(climbs, key=lambda each: each.bounds[-1]), chromosomes, method.seed)

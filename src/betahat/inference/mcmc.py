@@ -22,6 +22,8 @@ DISAGREEMENT = 0.02
 
 _ROUND = 50
 _REFRESH = 25
+_EXPLORING = 20
+_QUIET_STRIDE = 5
 _KEPT_DRAWS = 512
 
 
@@ -50,7 +52,8 @@ class Chain:
         """Take some sweeps. Those not recorded also adapt the sources' weights."""
         run, terms = self.run, self.run.likelihood.terms
         for _ in range(sweeps):
-            sweep_together([run], Step(int(self.rng.integers(1, 2**62)), 1, record), workers)
+            quiet_weight = float(_QUIET_STRIDE * (len(self.parameters) % _QUIET_STRIDE == _QUIET_STRIDE // 2))
+            sweep_together([run], Step(int(self.rng.integers(1, 2**62)), record, quiet_weight), workers)
             self.heritability.append(np.bincount(self.chromosomes, terms[0].heritability()))
             self.causal.append(np.count_nonzero(run.state.labels))
             if record:
@@ -96,6 +99,20 @@ def _agree_on_watched(chains: list[Chain]) -> bool:
     return all(r_hat(draws) < 1.2 for table in tables for draws in table.transpose(2, 0, 1))
 
 
+def explore(run: Run, rng: np.random.Generator, workers: Workers) -> None:
+    """Sample briefly, and leave the run at the mean of the later draws.
+
+    Variational Bayes cannot move an effect from the first tag that claims it. From here it finds better optima.
+    """
+    chain, total = Chain(run, rng, np.zeros(len(run.evidence.bounds) - 1, np.int64)), np.zeros(run.state.effects.shape)
+    chain.advance(_EXPLORING, False, workers)
+    for _ in range(_EXPLORING):
+        chain.advance(1, False, workers)
+        total += run.state.effects
+    run.state.effects[:] = total / _EXPLORING
+    run.likelihood.refresh()
+
+
 def _totals(chains: list[Chain], start: int) -> Floats:
     return np.array([np.sum(chain.heritability[start:], axis=1) for chain in chains])
 
@@ -106,6 +123,8 @@ def sample(
     """Sample the posterior. `start` makes each chain's run; `chromosomes` numbers each block's."""
     streams = np.random.default_rng(seed).spawn(schedule.chains)
     chains = [Chain(start(number), rng, chromosomes) for number, rng in enumerate(streams)]
+    for chain in chains:
+        chain.run.long_chain = True
     each, done = workers.share(len(chains)), 0
 
     def advance(sweeps: int, record: bool) -> None:
@@ -136,18 +155,16 @@ def sample(
         )
         if converged or done >= schedule.most:
             break
-        advance(min(max(_ROUND, (done - burn_in) // 4), schedule.most - done), record=True)
+        advance(min(_ROUND * max(1, (done - burn_in) // (4 * _ROUND)), schedule.most - done), record=True)
     workers.progress("Sampling", done, done)
     return _summarise(chains, burn_in, converged, found | {"burn_in": burn_in, "chains": len(chains)})
 
 
 def _share_tempering(chains: list[Chain]) -> None:
     """Give every chain the same weights for the studies, so that all have one target."""
-    studies = slice(1 if chains[0].run.evidence.cohort else 0, None)
-    precisions = [chain.run.likelihood.blocks.precision[studies] for chain in chains]
-    shared = np.mean(precisions, axis=0)
-    for precision in precisions:
-        precision[:] = shared
+    shared = np.mean([chain.run.likelihood.study_precision for chain in chains], axis=0)
+    for chain in chains:
+        chain.run.likelihood.study_precision[:] = shared
 
 
 def _summarise(chains: list[Chain], burn_in: int, converged: bool, diagnostics: dict[str, float]) -> Posterior:
@@ -156,12 +173,12 @@ def _summarise(chains: list[Chain], burn_in: int, converged: bool, diagnostics: 
     for chain in chains[1:]:
         averages += chain.run.state.posterior
     averages /= len(parameters)
-    mean = averages[..., MEAN]
+    mean, pip = averages[..., MEAN], averages[..., PRESENT].clip(0, 1)
     return Posterior(
         mean=mean,
         variance=np.maximum(averages[..., SQUARE] - mean**2, 0),
-        pip=averages[..., PRESENT],
-        fdr=averages[..., ABSENT],
+        pip=pip,
+        fdr=np.where(pip > 1 - 1e-6, averages[..., ABSENT], 1 - pip),
         heritability=np.concatenate([chain.heritability[burn_in:] for chain in chains]),
         signals=[draw for chain in chains for draw in chain.signals],
         parameters={name: np.array([draw[name] for draw in parameters]) for name in parameters[0]},

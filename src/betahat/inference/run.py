@@ -19,6 +19,9 @@ class Run:
     watched: tuple[str, ...] = ()
     """Vectors among the parameters on which the chains must also agree."""
 
+    long_chain = False
+    """Whether it will take so many sweeps that more of the matrices should stay in memory."""
+
     def __init__(
         self, evidence: Evidence, prior: Prior, spread: Floats, tilt: Tilt | None = None, reported: int = 1
     ) -> None:
@@ -69,7 +72,7 @@ def sweep_together(runs: Sequence[Run], step: Step, workers: Workers) -> list[Fl
                 sweep(segment, likelihood.blocks, likelihood.people, mixture, run.state, likelihood.totals, step)
             )
             for source in run.evidence.sources:
-                source.release(segment, sampling=bool(step.key))
+                source.release(segment, sampling=run.long_chain)
         return sums
 
     segments = runs[0].evidence.sources[0].segments

@@ -16,7 +16,9 @@ from betahat.parallel import Workers
 
 MAX_ITERATIONS = 600
 
-_TEMPERING_STEPS = 8
+_TEMPERING_STEPS = 5
+_TYPICAL_PRECISION = 0.9
+"""The most that the typical block's tempering is undone."""
 _MOST_MOMENTUM = 0.9
 _DRAWS = 200
 
@@ -83,21 +85,31 @@ class Climb:
         self._streak = 0
 
 
-def maximise(runs: Sequence[Run], tolerance: float, most: int, workers: Workers, repeats: int = 1) -> list[Climb]:
+def _temper(runs: Sequence[Run], workers: Workers) -> None:
+    """Settle each study's weights, which must be fixed before bounds can be compared.
+
+    Mean-field posteriors already shrink too much, so only blocks with more signal than the typical one lose weight.
+    """
+    for _ in range(_TEMPERING_STEPS):
+        for run, sums in zip(runs, sweep_together(runs, Step(), workers), strict=True):
+            m_step(run, sums)
+            run.temper(0.7)
+    for run in runs:
+        precision = run.likelihood.study_precision
+        precision[:] = np.minimum(precision / np.median(precision, axis=1, keepdims=True).clip(_TYPICAL_PRECISION), 1)
+
+
+def maximise(runs: Sequence[Run], tolerance: float, most: int, workers: Workers) -> list[Climb]:
     """Take runs on one partition to convergence together, so that they share passes over the genotypes."""
-    step = Step(0, repeats, True)
-    if len(runs[0].evidence.sources) > bool(runs[0].evidence.cohort):
-        for _ in range(_TEMPERING_STEPS):
-            for run, sums in zip(runs, sweep_together(runs, step, workers), strict=True):
-                m_step(run, sums)
-                run.temper(0.7)
+    if runs[0].likelihood.study_precision.size:
+        _temper(runs, workers)
     climbs = active = [Climb(run, tolerance) for run in runs]
     for iteration in range(most):
         for climb in active:
             if iteration == most - 1:
                 climb.rest()
             climb.leap()
-        for climb, sums in zip(active, sweep_together([climb.run for climb in active], step, workers), strict=True):
+        for climb, sums in zip(active, sweep_together([climb.run for climb in active], Step(), workers), strict=True):
             climb.land(sums)
         active = [climb for climb in active if not climb.converged]
         workers.progress("Fitting", iteration + 1, None if active else iteration + 1)

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.kernels.jit import inline, kernel
-from betahat.kernels.random import Stream, normal, uniform
+from betahat.kernels.random import Stream, normal
 from betahat.kernels.simd import DOUBLES, Vector, exp, largest, load, maximum, splat, sqrt, store, total
 
 Array = NDArray[np.float64]
@@ -38,6 +38,8 @@ class Mixture(NamedTuple):
     """1 for each component but the background."""
     touches: NDArray[np.bool_]
     """(factors, sources, vectors): whether any of the vector has that loading or, at factor 0, any effect."""
+    log_odds: float
+    """The prior's against the background; huge if that has effects of its own, and so can never be skipped."""
 
 
 class Site(NamedTuple):
@@ -83,7 +85,7 @@ def weigh(site: Site, mixture: Mixture, odds: float) -> tuple[float, float]:
         for f in range(len(site.factors)):
             pull, precision = splat(0.0), splat(1.0)
             for d in range(len(site.a)):
-                if mixture.touches[f, d, k // DOUBLES]:
+                if mixture.touches[f, d, k // DOUBLES] and site.a[d] > 0:
                     loading, specific, s = _parts(site, mixture, f, d, k)
                     shrinkage *= s
                     precision += loading * loading * s * site.a[d]
@@ -165,9 +167,18 @@ def tally(site: Site, mixture: Mixture, norm: float, sums: Array) -> None:
 
 
 @inline
-def draw_label(site: Site, mass: float, stream: Stream) -> int:
-    """A component, with probability proportional to its mass."""
-    left = uniform(stream) * mass
+def log_odds_bound(site: Site, mixture: Mixture, odds: float) -> float:
+    """Cheaply, a number that the log posterior odds against the background cannot exceed: B_k ≤ exp ½ Σ r_d²/a_d."""
+    bound = mixture.log_odds + odds
+    for d in range(len(site.a)):
+        bound += 0.5 * site.r[d] * site.r[d] / (site.a[d] + 1e-300)
+    return bound
+
+
+@inline
+def draw_label(site: Site, mass: float, chance: float) -> int:
+    """A component, for a uniform draw. It is the background unless `chance` is below the probability of the others."""
+    left = (1 - chance) * mass
     for k in range(len(site.mass)):
         left -= site.mass[k]
         if left <= 0:
@@ -176,10 +187,18 @@ def draw_label(site: Site, mass: float, stream: Stream) -> int:
 
 
 @inline
+def _deviation(mean: float, variance: float, stream: Stream) -> float:
+    """A normal error that takes its orientation from the mean, so that the choice of allele changes no chain."""
+    return math.copysign(math.sqrt(variance), mean) * normal(stream)
+
+
+@inline
 def draw_factors(site: Site, k: int, stream: Stream) -> None:
     """Set `site.factors` under component k."""
     for f in range(len(site.factors)):
-        site.factors[f] = site.factor_mean[f, k] + math.sqrt(site.factor_variance[f, k]) * normal(stream)
+        site.factors[f] = site.factor_mean[f, k] + _deviation(
+            site.factor_mean[f, k], site.factor_variance[f, k], stream
+        )
 
 
 @inline
@@ -191,4 +210,5 @@ def draw_effect(site: Site, mixture: Mixture, d: int, k: int, stream: Stream) ->
     if specific == 0:
         return common
     s = 1 / (1 + specific * site.a[d])
-    return s * (common + specific * site.r[d]) + math.sqrt(specific * s) * normal(stream)
+    mean = s * (common + specific * site.r[d])
+    return mean + _deviation(mean, specific * s, stream)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from betahat.kernels.blocks import Array, Blocks, People, enter, leave, set_effect
 from betahat.kernels.jit import inline, kernel
 from betahat.kernels.packed import Rows, aligned_floats, empty_tile
-from betahat.kernels.random import Stream, open_stream
+from betahat.kernels.random import Stream, open_stream, uniform
 from betahat.kernels.site import (
     Mixture,
     Site,
@@ -18,6 +18,7 @@ from betahat.kernels.site import (
     draw_label,
     empty_site,
     inclusion,
+    log_odds_bound,
     moments,
     tally,
     weigh,
@@ -26,6 +27,7 @@ from betahat.kernels.swaps import swap
 
 MEAN, SQUARE, PRESENT, ABSENT = range(4)
 """The columns of `State.posterior`."""
+_QUIET = -3.0
 
 
 class State(NamedTuple):
@@ -63,12 +65,15 @@ class Totals(NamedTuple):
 class Step(NamedTuple):
     """What one sweep is to do."""
 
-    key: int
+    key: int = 0
     """A non-zero key samples with that key's random streams; 0 takes variational means."""
-    repeats: int
-    """How often each block is updated while it is in cache."""
-    record: bool
-    """Whether the last repeat goes into `State.posterior`."""
+    record: bool = True
+    """When sampling, whether the sweep goes into `State.posterior`."""
+    quiet_weight: float = 1.0
+    """The weight in that record of variants that are very unlikely to have an effect.
+
+    At 0 most of them are not even weighed. It must average 1 over sweeps.
+    """
 
 
 class _Scratch(NamedTuple):
@@ -91,57 +96,66 @@ def _look(blocks: Blocks, state: State, site: Site, b: int, j: int) -> None:
 
 
 @inline
-def _sample(
-    blocks: Blocks, mixture: Mixture, state: State, site: Site, b: int, j: int, record: bool, stream: Stream
-) -> None:
-    mass, _ = weigh(site, mixture, state.odds[j])
+def _exceeds_exp(chance: float, x: float) -> bool:
+    """Whether chance > eˣ for certain, since e⁻ˣ ≥ (1 − x/8)⁸ when x < 8."""
+    root = max(1 - x / 8, 0.0)
+    square = root * root
+    fourth = square * square
+    return chance * fourth * fourth > 1
+
+
+@inline
+def _record(mixture: Mixture, state: State, site: Site, j: int, norm: float) -> None:
     spread = state.spread[j]
-    if record:
-        for d in range(len(state.posterior)):
-            mean, square = moments(site, mixture, d, 1 / mass)
-            present, absent = inclusion(site, mixture, d, 1 / mass)
-            state.posterior[d, j, MEAN] += mean * spread
-            state.posterior[d, j, SQUARE] += square * spread * spread
-            state.posterior[d, j, PRESENT] += present
-            state.posterior[d, j, ABSENT] += absent
-    k = draw_label(site, mass, stream)
+    for d in range(len(state.posterior)):
+        mean, square = moments(site, mixture, d, norm)
+        present, absent = inclusion(site, mixture, d, norm)
+        state.posterior[d, j, MEAN] += mean * spread
+        state.posterior[d, j, SQUARE] += square * spread * spread
+        state.posterior[d, j, PRESENT] += present
+        state.posterior[d, j, ABSENT] += absent
+
+
+@inline
+def _sample(
+    blocks: Blocks, mixture: Mixture, state: State, site: Site, b: int, j: int, step: Step, stream: Stream
+) -> None:
+    chance, bound = uniform(stream), log_odds_bound(site, mixture, state.odds[j])
+    weight = (step.quiet_weight if bound < _QUIET else 1.0) if step.record else 0.0
+    k = 0
+    if weight or not _exceeds_exp(chance, bound):
+        mass, _ = weigh(site, mixture, state.odds[j])
+        k = draw_label(site, mass, chance)
+        if weight:
+            _record(mixture, state, site, j, weight / mass)
     if k or state.labels[j] or mixture.loadings[0, 0, 0]:
         state.labels[j] = k
-        draw_factors(site, k, stream)
-        state.factors[j] = site.factors[0]
+        if k or mixture.loadings[0, 0, 0]:
+            draw_factors(site, k, stream)
+            state.factors[j] = site.factors[0]
         for d in range(len(site.a)):
-            set_effect(blocks, state.effects, d, b, j, spread * draw_effect(site, mixture, d, k, stream))
+            set_effect(blocks, state.effects, d, b, j, state.spread[j] * draw_effect(site, mixture, d, k, stream))
 
 
 @inline
 def _average(
-    blocks: Blocks,
-    mixture: Mixture,
-    state: State,
-    totals: Totals,
-    site: Site,
-    b: int,
-    j: int,
-    record: bool,
-    sums: Array,
+    blocks: Blocks, mixture: Mixture, state: State, totals: Totals, site: Site, b: int, j: int, sums: Array
 ) -> None:
     mass, peak = weigh(site, mixture, state.odds[j])
     spread, norm = state.spread[j], 1 / mass
     for d in range(len(site.a)):
         mean, square = moments(site, mixture, d, norm)
         set_effect(blocks, state.effects, d, b, j, mean * spread)
-        if record:
-            variance = (square - mean * mean) * spread * spread
-            totals.squares[d, b] += variance
-            totals.blur[d, b] += variance * blocks.scale[d, j] ** 2
-            totals.divergence[b] += site.r[d] * mean - 0.5 * site.a[d] * square
-            if d < len(state.posterior):
-                present, absent = inclusion(site, mixture, d, norm)
-                state.posterior[d, j, MEAN], state.posterior[d, j, SQUARE] = mean * spread, square * spread * spread
-                state.posterior[d, j, PRESENT], state.posterior[d, j, ABSENT] = present, absent
-    if record:
-        totals.divergence[b] -= peak + math.log(mass)
-        tally(site, mixture, norm, sums)
+        variance = (square - mean * mean) * spread * spread
+        totals.squares[d, b] += variance
+        totals.blur[d, b] += variance * blocks.scale[d, j] ** 2
+        totals.divergence[b] += site.r[d] * mean - 0.5 * site.a[d] * square
+        if d < len(state.posterior):
+            present, absent = inclusion(site, mixture, d, norm)
+            state.posterior[d, j, MEAN], state.posterior[d, j, SQUARE] = mean * spread, square * spread * spread
+            state.posterior[d, j, PRESENT], state.posterior[d, j, ABSENT] = present, absent
+    totals.divergence[b] -= peak + math.log(mass)
+    tally(site, mixture, norm, sums)
 
 
 @inline
@@ -184,16 +198,14 @@ def _visit(
         enter(blocks, people, b, single)
         for j in range(start, stop):
             state.change[j] = -state.effects[0, j]
-    for repeat in range(step.repeats):
-        record = step.record and repeat == step.repeats - 1
-        for j in range(start, stop):
-            _look(blocks, state, site, b, j)
-            if step.key:
-                _sample(blocks, mixture, state, site, b, j, record, stream)
-            else:
-                _average(blocks, mixture, state, totals, site, b, j, record, sums)
+    for j in range(start, stop):
+        _look(blocks, state, site, b, j)
         if step.key:
-            swap(blocks, state.effects, state.factors, state.labels, state.spread, state.odds, b, large, stream)
+            _sample(blocks, mixture, state, site, b, j, step, stream)
+        else:
+            _average(blocks, mixture, state, totals, site, b, j, sums)
+    if step.key:
+        swap(blocks, state.effects, state.factors, state.labels, state.spread, state.odds, b, large, stream)
     _total(blocks, state.effects, totals, b)
     if len(single):
         for j in range(start, stop):

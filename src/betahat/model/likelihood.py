@@ -65,6 +65,11 @@ class Likelihood:
         self.terms = [source.term(self.blocks, self.totals, d) for d, source in enumerate(evidence.sources)]
         self.people = self.terms[0].people if isinstance(self.terms[0], CohortTerm) else _NOBODY
 
+    @property
+    def study_precision(self) -> Floats:
+        """The weight of each study's blocks, as a view."""
+        return self.blocks.precision[self.evidence.cohort is not None :]
+
     def refresh(self) -> None:
         """Work every residual out afresh from the effects."""
         for term, effects in zip(self.terms, self.effects, strict=True):

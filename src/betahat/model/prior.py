@@ -66,7 +66,8 @@ class Prior(ABC):
         present = tables != 0
         present[0] = present.any(axis=0)
         touches = present[:-1].reshape(len(tables) - 1, sources, -1, DOUBLES).any(axis=3)
-        return Mixture(rows[0], tables[:-1], tables[-1], present[0] * rows[1], rows[1], touches)
+        log_odds = -_NEVER if present[0, :, 0].any() else float(np.logaddexp.reduce(rows[0, 1:count]) - rows[0, 0])
+        return Mixture(rows[0], tables[:-1], tables[-1], present[0] * rows[1], rows[1], touches, log_odds)
 
 
 def draw_log_weights(concentration: Floats, rng: np.random.Generator) -> Floats:

@@ -14,9 +14,9 @@ from betahat.kernels.blocks import Blocks
 from betahat.kernels.sweep import Totals
 
 _SEGMENT = 16384
-_IN_MEMORY = 2**28
+_IN_MEMORY = 3 * 2**26
 """Entries of one source's matrices. The rest are kept on disk, so that memory does not grow with the LD."""
-_WHILE_SAMPLING = 7 * 2**26
+_WHILE_SAMPLING = 6 * 2**26
 """Entries that stay mapped while sampling, which reads so little of each block that mapping it anew would dominate."""
 
 
@@ -59,7 +59,7 @@ class Source(ABC):
 
     @cached_property
     def segments(self) -> list[Indices]:
-        """Runs of blocks: the unit of parallel work, and of release. Their size is fixed, so no sum depends on threads."""
+        """Runs of blocks: the unit of parallel work, and of release. They are fixed, so threads change no sum."""
         first = np.unique(self.bounds[:-1] // _SEGMENT, return_index=True)[1]
         return np.split(np.arange(len(self.bounds) - 1), first[1:])
 
@@ -67,7 +67,7 @@ class Source(ABC):
     def _held(self) -> list[int]:
         return [_blocks_within(self.bounds, entries) for entries in (_IN_MEMORY, _WHILE_SAMPLING)]
 
-    def release(self, segment: Indices, *, sampling: bool) -> None:
+    def release(self, segment: Indices, *, sampling: bool = False) -> None:
         """Give back the memory of a segment's matrices, unless there is room for them."""
         for b in range(max(segment[0], self._held[sampling]), segment[-1] + 1):
             release(self.matrices[b])

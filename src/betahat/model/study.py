@@ -110,7 +110,7 @@ class StudyTerm(Term):
         source, scaled, image = self.source, effects * self.source.scale, np.zeros(len(effects))
         for segment in source.segments:
             multiply(segment, source.bounds, source.addresses, scaled, image)
-            source.release(segment, sampling=True)
+            source.release(segment)
         return image
 
     def products(self, index: Indices, parts: Floats, images: Floats) -> tuple[Floats, Floats]:
