@@ -42,8 +42,8 @@ JOBS = {
 
 @numba.njit(fastmath=True)
 def dense_sweep(matrix, residual):
-    for row in matrix:
-        product = 0.0
+    for j in range(len(matrix)):
+        row, product = matrix[j], 0.0
         for i in range(len(row)):
             product += row[i] * residual[i]
         step = product * 1e-6
@@ -62,7 +62,7 @@ def best_of(work, repeats=5):
 
 def baseline_seconds(people, variants):
     """Timed on a slice of 800 MB, which no cache holds, and scaled."""
-    matrix = np.random.default_rng(0).random((10**8 // people, people))
+    matrix = np.random.default_rng(0).standard_normal((10**8 // people, people))
     return best_of(lambda: dense_sweep(matrix, np.ones(people))) * variants / len(matrix)
 
 

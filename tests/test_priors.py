@@ -119,13 +119,15 @@ def test_fresh_data_leave_the_joint_prior_as_it_is():
     prior = Joint([Member(25), Member(64), Member(36, signed=False)], np.array([1.0, 4.0]))
 
     def watch(prior):
-        first = prior.log_shared[0]
         shared = prior.weights()[prior.in_shared[0]].sum()
-        ratios = prior.log_shared[1] - first, prior.log_private[0] - first, prior.log_private[2] - first
-        return [first, *ratios, ratios[1] ** 2, *prior.angle[:2], shared]
+        return [*prior.log_shared[:2], *prior.log_private, *prior.angle[:2], shared]
 
-    agreeing = 0.1 * np.sqrt(2 / np.pi)
+    rng, count = np.random.default_rng(0), 200_000
+    first = rng.uniform(*prior.range, count)
+    private = first + rng.standard_normal((3, count))
+    allowed = (private > prior.private_floor[:, None]).all(axis=0)
+    agreeing, typical = 0.1 * np.sqrt(2 / np.pi), first[allowed].mean()
     angles = [0.8 * agreeing + 0.2 * np.pi / 4, 0.5 * agreeing + 0.5 * np.pi / 2]
     shared = prior.concentration[prior.in_shared[0]].sum() / prior.concentration.sum()
-    expected = [np.mean(prior.range), 0.4 * -2, 0, 0, 0.25, *angles, shared]
+    expected = [typical, typical + 0.4 * -2, *private[:, allowed].mean(axis=1), *angles, shared]
     assert_mean_is(geweke(run_of(sources, prior), watch, 9000, 6), expected)

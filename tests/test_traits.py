@@ -146,7 +146,8 @@ def world():
     return cohorts, [gwas(cohort) for cohort in cohorts], build_ld(genotypes, max_block=128), copies @ beta
 
 
-def test_one_trait_is_the_single_trait_fit(world):
+def test_one_trait_is_the_single_trait_fit(world, monkeypatch):
+    monkeypatch.setattr("betahat.inference.mcmc.explore", lambda *_: None)  # Both then start from no effects.
     _, (study, _), ld, _ = world
     alone, among = fit(studies=[study], ld=ld, inference="vb"), fit_traits(study, ld=ld, inference="vb").fits["a"]
     for column in "beta", "beta_sd", "pip":

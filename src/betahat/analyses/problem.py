@@ -84,9 +84,9 @@ def pose(
     if cohort is None:
         problem = _summaries_alone(studies, ld or studies[0].ld, workers)  # type: ignore[arg-type]
     elif igess or not studies:
-        problem = _on_cohort(_varying(cohort), studies, igess, workers)
+        problem = _on_cohort(_varying(cohort, workers), studies, igess, workers)
     else:
-        problem = _cohort_and_ld(_varying(cohort), studies, ld, workers)
+        problem = _cohort_and_ld(_varying(cohort, workers), studies, ld, workers)
     lost = [problem.dropped, *(study.dropped for study in problem.studies)]
     return replace(_separated(problem, workers), dropped=pl.concat(lost, rechunk=False))
 
@@ -111,8 +111,8 @@ def _check_evidence(cohort: Cohort | None, studies: Sequence[Study], ld: LD | Ge
             )
 
 
-def _varying(cohort: Cohort) -> Cohort:
-    cohort = cohort.take_variants(cohort.genotypes.moments.variance > 0, "monomorphic")
+def _varying(cohort: Cohort, workers: Workers) -> Cohort:
+    cohort = cohort.take_variants(cohort.genotypes.measured(workers).moments.variance > 0, "monomorphic")
     if not cohort.genotypes.shape[1]:
         raise InputError(f"{cohort.genotypes.name}: no variant varies among the people with {cohort.trait}")
     # A variant with no position stays beside the one before it, with which it is probably in LD.
@@ -192,7 +192,9 @@ def _separated(problem: Problem, workers: Workers) -> Problem:
     own = _own_tests(problem, cohort, workers) if cohort else None
     reference = ld or cohort.genotypes  # type: ignore[union-attr]
     studies, verdicts = remove_overlaps(problem.studies, reference, workers, own)
-    if ld is not None:
+    if ld is None:  # IGESS reads nothing else.
+        studies = [replace(study, table=study.table.select("log_p")) for study in studies]
+    else:
         studies = [_with_own_ld(study, ld, workers) for study in studies]
     return replace(problem, studies=tuple(studies), verdicts=tuple(verdicts))
 

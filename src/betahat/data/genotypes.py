@@ -211,6 +211,13 @@ class Genotypes:
         constant = variance <= 1e-6 * sums[:, 1] / people  # Single precision leaves a trace in dosages.
         return Moments(mean, np.where(constant, 0.0, variance), np.rint(sums[:, 2]).astype(np.int64))
 
+    def measured(self, workers: Workers) -> "Genotypes":
+        """These genotypes, with their `moments` worked out in parallel and without keeping the file in memory."""
+        if "moments" not in vars(self) and len(self.rows):
+            parts = self.stream(lambda span: self.part(span).moments, workers)
+            vars(self)["moments"] = Moments(*map(np.concatenate, zip(*parts, strict=True)))
+        return self
+
     @cached_property
     def standardised(self) -> NDArray[np.float32]:
         """The tables that give each variant mean 0 and variance 1, or 0 throughout if it does not vary."""

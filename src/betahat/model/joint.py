@@ -7,7 +7,8 @@ A variant has no effect, or one of a few sizes c in one of these patterns:
     private to d    t_d = √c P_d e, and nothing elsewhere
 
 θ = 0 throughout is a meta-analysis. The prior keeps A_d from being much greater than A_0. Otherwise a study's
-own signals could pass for shared ones that are too small to refute in source 0, and be reported there.
+own signals could pass for shared ones that are too small to refute in source 0, and be reported there. Private effects
+must be large enough to show in their one source, so they lack the smallest size and P_d has a floor.
 """
 
 import math
@@ -57,9 +58,9 @@ class Joint(Prior):
 
     def __init__(self, members: Sequence[Member], sizes: Floats, *, pi: float = 0.003) -> None:
         self.members, count = members, len(members)
-        patterns = [_SHARED, *([_STUDIES_ONLY] if count > 2 else []), *range(count)]
-        self.pattern = np.array([_NO_EFFECT, *np.repeat(patterns, len(sizes))])
-        self.size = np.array([0.0, *np.tile(sizes, len(patterns))])
+        shared, larger = [_SHARED, *([_STUDIES_ONLY] if count > 2 else [])], sizes[len(sizes) > 1 :]
+        self.pattern = np.array([_NO_EFFECT, *np.repeat(shared, len(sizes)), *np.repeat(range(count), len(larger))])
+        self.size = np.array([0.0, *np.tile(sizes, len(shared)), *np.tile(larger, count)])
         source = np.arange(count)[:, None]
         self.in_shared = (self.pattern == _SHARED) | ((self.pattern == _STUDIES_ONLY) & (source > 0))
         self.in_private = self.pattern == source
@@ -71,7 +72,8 @@ class Joint(Prior):
         low, high = scale_range(most)
         self.range = (low / 2, high / 2)
         start = np.clip(0.5 * math.log(24 / most / np.median(sizes)), *self.range)
-        self.log_shared, self.log_private = np.full(count, start), np.full(count, start)
+        self.private_floor = np.array([scale_range(member.people)[0] / 2 for member in members])
+        self.log_shared, self.log_private = np.full(count, start), np.maximum(start, self.private_floor)
         """log A and log P."""
         self.angle = np.where(self.signed, 0.3, math.pi / 2)
         weights = np.where(self.pattern == _SHARED, pi, pi / 10)[1:] / np.sqrt(self.size[1:])
@@ -86,7 +88,7 @@ class Joint(Prior):
     def _log_prior(self, d: int, log_shared: float, log_private: float, angle: float) -> float:
         """The terms that hold source d's parameters."""
         first = log_shared if d == 0 else float(self.log_shared[0])
-        value = _log_normal(log_private - first, 1.0 if d else 0.5)
+        value = _log_normal(log_private - first, 1.0)
         agreeing, widest = (0.5, math.pi) if d else (0.8, math.pi / 2)
         value += math.log(2 * agreeing * math.exp(_log_normal(angle, _AGREEING_ANGLE)) + (1 - agreeing) / widest)
         if d:
@@ -126,6 +128,7 @@ class Joint(Prior):
         count = int((specific > 0).sum()) + len(factors)
         squares = float((own[specific > 0] ** 2 / specific[specific > 0]).sum() + factors @ factors)
         low, high = (end - self.log_shared[0] for end in self.range)
+        low = max(low, (self.private_floor - self.log_private).max())
         shift = slice_draw(lambda x: -count * x - 0.5 * squares * math.exp(-2 * x), 0.0, low, high, rng)
         self.log_shared += shift
         self.log_private += shift
@@ -135,7 +138,11 @@ class Joint(Prior):
         """Update source d's parameters in turn, given a function of λ = A cos θ, s = A sin θ, and P."""
         place = [float(self.log_shared[d]), float(self.log_private[d]), float(self.angle[d])]
         wide = (self.range[0] - 8, self.range[1] + 8)
-        ranges = [wide if d else self.range, wide, (_LEAST_ANGLE, math.pi - _LEAST_ANGLE if d else math.pi / 2)]
+        ranges = [
+            wide if d else self.range,
+            (self.private_floor[d], wide[1]),
+            (_LEAST_ANGLE, math.pi - _LEAST_ANGLE if d else math.pi / 2),
+        ]
         for i in range(2 + self.members[d].signed):
 
             def target(x: float, i: int = i) -> float:
