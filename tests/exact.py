@@ -92,6 +92,8 @@ def iterate(run, rng):
     run.state.posterior[:] = 0
     sweep_together([run], Step(int(rng.integers(1, 2**62))), SERIAL)
     run.prior.draw(run.state, run.likelihood, rng)
+    if rng.random() < 0.04:
+        run.likelihood.refresh()
     return run.state.posterior.copy()
 
 

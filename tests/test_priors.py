@@ -93,6 +93,20 @@ def test_the_default_prior_matches_quadrature():
     assert_mean_is(draws, [*posterior.sum(axis=0) @ (labels > 0), *posterior.sum(axis=1) @ grid])
 
 
+def test_the_default_prior_with_a_background_matches_quadrature():
+    prior = adaptive.Adaptive(100, np.zeros(5), background=True)
+    labels, counts = labels_and_counts(len(prior.ratios))
+    grid = np.array(list(product(midpoints(10, *prior.range), midpoints(30))))
+    log_scale, background = grid.T[..., None, None]
+    concentration = np.array([adaptive.NULL_CONCENTRATION, *[adaptive.CONCENTRATION] * len(adaptive.RATIOS)])
+    variances = np.where(labels, prior.ratios[labels] * np.exp(log_scale), background**2 / 5)
+    posterior = normalised(log_dirichlet_multinomial(counts, concentration) + log_bayes_factors(FIVE, variances))
+
+    run, rng = run_of([FIVE], prior), np.random.default_rng(4)
+    draws = [[*iterate(run, rng)[0, :, PRESENT], prior.log_scale[0], prior.background] for _ in range(6000)]
+    assert_mean_is(draws, [*posterior.sum(axis=0) @ (labels > 0), *posterior.sum(axis=1) @ grid])
+
+
 def geweke(run, watch, count, seed):
     """Alternate an iteration with fresh z-scores drawn from the effects; the parameters then follow their prior."""
     rng, draws = np.random.default_rng(seed), []

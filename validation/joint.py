@@ -35,8 +35,9 @@ def run(results, scenario, seed, with_peers):
         results.add(scenario, "betahat vb", seed, measure_fit(data, quick) | cross_validation(data, quick, seed))
     if with_peers and scenario in PEER_ROUTES:
         results.add(scenario, "ldpred2", seed, measure_peer(data, peers.ldpred2(data, PEER_ROUTES[scenario])))
-    for peer in (peers.gemma, peers.lasso) if with_peers and scenario == "alone" else ():
-        results.add(scenario, peer.__name__, seed, measure_peer(data, peer(data)))
+    if with_peers and scenario == "alone":  # GEMMA is slow, so benchmarks/cohort.py compares with it.
+        results.add(scenario, "lasso", seed, measure_peer(data, peers.lasso(data)))
+        results.add(scenario, "ldpred2", seed, measure_peer(data, peers.ldpred2(data, "cohort")))
 
 
 def main():
@@ -47,7 +48,7 @@ def main():
     results.show()
     have, alone = {(row["data"], row["method"]) for row in results.rows}, ("alone", "betahat")
     for scenario, column, rival, least in [
-        ("alone", "share", ("alone", "gemma"), 1),
+        ("alone", "share", ("alone", "ldpred2"), 1),
         ("alone", "share", ("alone", "lasso"), 1),
         ("equal", "share", ("equal", "ldpred2"), 0.99),
         ("equal", "share", ("equal", "igess"), 1.4),

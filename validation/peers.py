@@ -63,6 +63,12 @@ def cached(default_route):
     return decorate
 
 
+def uncached(peer, data):
+    """Run a cohort peer on any `data` that has a cohort and its variants."""
+    with tempfile.TemporaryDirectory() as name:
+        return peer.__wrapped__(data, "cohort", Path(name))
+
+
 def _run(folder, *command):
     done = subprocess.run(
         list(map(str, command)), cwd=folder, env=os.environ | ONE_THREAD, capture_output=True, text=True

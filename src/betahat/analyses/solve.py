@@ -71,7 +71,8 @@ class Model:
         if name == "ash":
             return Ash(ash_grid(self.evidence), people[0] / share)
         if name == "auto" and self.method.model == "auto":
-            return adaptive.Adaptive(people[0], log_variance, pi=0.003 * share)
+            small = bool(self.evidence.cohort) and count > 2 * people[0] and self.method.inference == "mcmc"
+            return adaptive.Adaptive(people[0], log_variance, pi=0.003 * share, background=small)
         pi = min(max(0.01 * share, 1 / count), 0.5)
         h = 0.5 if self.evidence.cohort else min(0.5, 10 * pi * count / people[0])
         return Bslmm(count, polygenic=name == "bslmm", h=h, pi=pi)

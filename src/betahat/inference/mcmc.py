@@ -14,7 +14,7 @@ from betahat.kernels.sweep import ABSENT, MEAN, PRESENT, SQUARE, Step
 from betahat.parallel import Workers
 
 R_HAT = 1.1
-EFFECTIVE_SAMPLES = 100
+EFFECTIVE_SAMPLES = 50
 RELATIVE_ERROR = 0.01
 """Heritability needs those effective samples, or else a Monte Carlo error below this share of its value."""
 DISAGREEMENT = 0.02

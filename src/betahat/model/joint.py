@@ -69,7 +69,7 @@ class Joint(Prior):
         self.concentration[0] = NULL_CONCENTRATION
 
         most = max(member.people for member in members)
-        low, high = scale_range(most)
+        low, high = scale_range(sum(member.people for member in members))
         self.range = (low / 2, high / 2)
         start = np.clip(0.5 * math.log(24 / most / np.median(sizes)), *self.range)
         self.private_floor = np.array([scale_range(member.people)[0] / 2 for member in members])
@@ -179,7 +179,7 @@ class Joint(Prior):
         shared = self.in_shared[d, effects.labels]
         common = shared * effects.factors * effects.unit
         parts = np.array([common, shared * (values - loading * common) / own, ~shared * values / alone])
-        split = likelihood.split(d, effects.index, parts)
+        split = likelihood.split(d, effects.index, parts, whole=False)
         self._walk(d, split.log_likelihood, rng)
         split.apply(*self._cartesian(d))
 

@@ -1,7 +1,8 @@
 """All the sources of a fit together, with the effects of one chain."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import isub
 
 import numpy as np
 
@@ -75,26 +76,28 @@ class Likelihood:
         for term, effects in zip(self.terms, self.effects, strict=True):
             term.residual[:] = term.baseline - term.image(effects)
 
-    def split(self, d: int, index: Indices, parts: Floats) -> "Split":
-        """Source d's effects as a sum of parts, each given at `index`, outside which all effects are 0."""
-        return Split(self.terms[d], self.effects[d], index, parts)
+    def split(self, d: int, index: Indices, parts: Floats, *, whole: bool = True) -> "Split":
+        """Source d's effects as a combination of parts, each given at `index`, outside which all effects are 0.
+
+        If the parts sum to the `whole` of the effects, the last one's image is not computed but left over.
+        """
+        term, images = self.terms[d], []
+        for part in parts[: len(parts) - whole]:
+            effects = np.zeros(self.effects.shape[1])
+            effects[index] = part
+            images.append(term.image(effects))
+        if whole:
+            images.append(reduce(isub, images, term.baseline - term.residual))
+        return Split(term, self.effects[d], index, parts, _stack(images))
 
 
 class Split:
     """The likelihood as a function of one multiplier for each part of the effects: what non-centred moves need."""
 
-    def __init__(self, term: Term, effects: Floats, index: Indices, parts: Floats) -> None:
-        self.term, self.effects, self.index, self.parts = term, effects, index, parts
-        self.images = (term.baseline - term.residual)[None] if len(parts) == 1 else np.array(self._images())
-        linear, quadratic = term.products(index, parts, self.images)
+    def __init__(self, term: Term, effects: Floats, index: Indices, parts: Floats, images: Floats) -> None:
+        self.term, self.effects, self.index, self.parts, self.images = term, effects, index, parts, images
+        linear, quadratic = term.products(index, parts, images)
         self.linear, self.quadratic = linear.tolist(), quadratic.tolist()
-
-    def _images(self) -> list[Floats]:
-        whole, images = np.zeros(len(self.effects)), []
-        for part in self.parts:
-            whole[self.index] = part
-            images.append(self.term.image(whole))
-        return images
 
     def log_likelihood(self, *times: float) -> float:
         """Relative to no effects. Plain floats are quicker than arrays at this size."""
