@@ -20,7 +20,8 @@ from betahat.data.variants import numbered_people, numbered_variants
 
 SNPS = 20_000
 SAMPLE = 4000
-SNP_COR = """library(bigsnpr); options(bigstatsr.check.parallel.blas = FALSE); panel = snp_attach(snp_readBed("panel.bed"))
+SNP_COR = """library(bigsnpr); options(bigstatsr.check.parallel.blas = FALSE)
+panel = snp_attach(snp_readBed("panel.bed"))
 took = system.time(snp_cor(panel$genotypes, ind.col = 1:{sample}, size = {window} * 2.5, ncores = {threads}))
 writeLines(format(took[["elapsed"]]), "seconds")"""
 

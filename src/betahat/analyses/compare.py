@@ -1,9 +1,9 @@
 """What the public data bought: several models, cross-validated on the same folds of a cohort."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -79,7 +79,7 @@ def cross_validate(
     )
 
 
-def _intervals(samples: dict[tuple[str, ...], Floats], keys: list[str]) -> pl.DataFrame:
+def _intervals(samples: Mapping[Any, Floats], keys: list[str]) -> pl.DataFrame:
     """The first of each key's values is the estimate, and the others are resamples."""
     rows = [(*key, values[0], *np.quantile(values[1:], (0.025, 0.975))) for key, values in samples.items()]
     schema = dict.fromkeys(keys, pl.String) | dict.fromkeys(("mean", "low", "high"), pl.Float64)
@@ -97,7 +97,9 @@ def _held_out_scores(
     cohort: Cohort = problem.cohort  # type: ignore[assignment]
     modeller = Modeller(problem, method, workers)
     igess = Modeller(problem, replace(method, model="igess", inference="vb"), workers)
-    ordered = sorted(problem.studies, key=lambda study: (not study.signed, -(study.table["n"].median() or 0)))
+    ordered = sorted(
+        problem.studies, key=lambda study: (not study.signed, -study.table["n"].fill_null(0).to_numpy().max())
+    )
     summary = None
     if ordered and ordered[0].signed:
         summary = solve(modeller.model(None, [study.name for study in ordered]), workers)

@@ -66,10 +66,10 @@ def find_loci(variants: Variants, pip: Floats, signals: list[Indices], evidence:
             rows.append(((span.start + members).tolist(), probability, bool(strained[b])))
         release(ld)
     schema = {"row": pl.List(pl.Int64), "probability": pl.Float64(), "strained": pl.Boolean()}
-    members = pl.DataFrame(rows, schema, orient="row").with_row_index("set").explode("row").drop_nulls()
-    members = members.hstack(variants.select("id", "chrom", "pos", pip=pip)[members["row"]])
+    listed = pl.DataFrame(rows, schema, orient="row").with_row_index("set").explode("row").drop_nulls()
+    listed = listed.hstack(variants.select("id", "chrom", "pos", pip=pip)[listed["row"]])
     loci = (
-        members.sort("pip", "row", descending=[True, False])
+        listed.sort("pip", "row", descending=[True, False])
         .group_by("set")
         .agg(
             pl.first("chrom", "row"),

@@ -12,7 +12,7 @@ from betahat.analyses.fit_options import FitOptions, InferenceName, Method
 from betahat.analyses.loci import find_loci
 from betahat.analyses.problem import Problem
 from betahat.analyses.results import Fit
-from betahat.analyses.solve import climb, Model, schedule
+from betahat.analyses.solve import Model, climb, schedule
 from betahat.analyses.summarise import interval, summarise
 from betahat.analyses.trait_problem import NOT_SHARED, checked_errors, estimate_errors, line_up
 from betahat.data.cohort import Cohort

@@ -31,7 +31,7 @@ def _imputers(ld: LD, typed: NDArray[np.bool_]) -> Iterator[tuple[Indices, Indic
         if len(lack):
             rows = ld.blocks[b][have] / UNIT
             slopes = np.linalg.solve(rows[:, have] + _RIDGE * np.eye(len(have)), rows[:, lack])
-            yield ld.bounds[b] + have, ld.bounds[b] + lack, slopes
+            yield ld.bounds[b] + have, ld.bounds[b] + lack, slopes.astype(float, copy=False)
             ld.release([b])
 
 
@@ -82,13 +82,13 @@ def unite(genotypes: Genotypes, ld: LD, wanted: NDArray[np.bool_], workers: Work
         rows[lack], stored = stored + np.arange(len(lack)), stored + len(lack)
 
     alone = genotypes.take_variants(np.setdiff1d(np.arange(genotypes.shape[1]), row))
-    widths = np.diff(partition(alone, _BLOCK, workers)) if alone.shape[1] else []
+    widths = np.diff(partition(alone, _BLOCK, workers)) if alone.shape[1] else np.empty(0, np.int64)
     variants = pl.concat([ld.variants, with_frequency(alone)], how="diagonal")
     united = replace(genotypes, variants=variants, stores=tuple(stores), rows=np.concatenate([rows, alone.rows]))
     typed = np.concatenate([row >= 0, np.ones(alone.shape[1], bool)])
     stretch = np.concatenate([sign, np.ones(alone.shape[1])])
     stretch[~typed] = np.sqrt(united.moments.variance[~typed]) / deviation[row < 0]
-    blocks = [*ld.blocks, *(UNIT * np.eye(width, dtype=np.int16) for width in widths)]
+    blocks = [*ld.blocks, *(UNIT * np.eye(width, dtype=np.int16) for width in widths.tolist())]
     return Union(replace(ld, variants=variants, blocks=blocks), united, stretch, typed, len(row))
 
 

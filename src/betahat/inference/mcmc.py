@@ -54,8 +54,8 @@ class Chain:
         for _ in range(sweeps):
             quiet_weight = float(_QUIET_STRIDE * (len(self.parameters) % _QUIET_STRIDE == _QUIET_STRIDE // 2))
             sweep_together([run], Step(int(self.rng.integers(1, 2**62)), record, quiet_weight), workers)
-            self.heritability.append(np.bincount(self.chromosomes, terms[0].heritability()))
-            self.causal.append(np.count_nonzero(run.state.labels))
+            self.heritability.append(np.bincount(self.chromosomes, terms[0].heritability()).astype(float))
+            self.causal.append(int(np.count_nonzero(run.state.labels)))
             if record:
                 self._keep()
             else:

@@ -51,8 +51,8 @@ class Climb:
         self.run, self.tolerance = run, tolerance
         self.bounds: list[float] = []
         self.sweeps, self.converged, self._streak = 0, False, 0
-        holders = [*run.likelihood.terms, run.prior, *([run.tilt] if run.tilt else [])]
-        self._parts = [run.state.effects, *(part for holder in holders for part in holder.moving_parts())]
+        self._parts = [run.state.effects, *(part for term in run.likelihood.terms for part in term.moving_parts())]
+        self._parts += run.prior.moving_parts() + (run.tilt.moving_parts() if run.tilt else [])
         self._last = [part.copy() for part in self._parts]
 
     def leap(self) -> None:

@@ -30,7 +30,7 @@ def _is_large(blocks: Blocks, effects: Array, spread: Array, b: int, j: int) -> 
 @inline
 def _offset(stream: Stream) -> int:
     """A symmetric step, about as likely to be within 8 variants as 64 to 256 away."""
-    word = np.int64(bits(stream) >> np.uint64(1))
+    word = int(np.int64(bits(stream) >> np.uint64(1)))
     distance = 1 + ((word >> 8) & ((8 << ((word >> 24) % 6)) - 1))
     return distance if word & 1 else -distance
 

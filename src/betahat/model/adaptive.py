@@ -1,9 +1,9 @@
 """The default prior: a point mass and a few normals whose variances keep fixed ratios but slide together.
 
-Every component's effects are large enough to show in the data. Smaller ones would add little to a large study's predictions, and
-would blur what a posterior inclusion probability means, and slow the sampler. A small cohort is the
-exception: most of a polygenic trait's effects are far below its standard errors, so there the point mass becomes a
-background of tiny effects.
+Every component's effects are large enough to show in the data. Smaller ones would add little to a large study's
+predictions, blur what an inclusion probability means, and slow the sampler. A small cohort is the exception: most of
+a polygenic trait's effects are far below its standard errors, so there the point mass becomes a background of tiny
+effects.
 """
 
 import math

@@ -57,7 +57,7 @@ class Bslmm(Prior):
         for i in range(2 + self.polygenic):
 
             def target(x: float, i: int = i) -> float:
-                pi, background, slab = self._derive(*self.place[:i], x, *self.place[i + 1 :])
+                pi, background, slab = self._derive(*[x if k == i else old for k, old in enumerate(self.place)])
                 return large * math.log(pi) + (self.variants - large) * math.log1p(-pi) + log_density(background, slab)
 
             self.place[i] = slice_draw(target, self.place[i], _EDGE, 1 - _EDGE, rng)

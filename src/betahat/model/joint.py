@@ -16,6 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from betahat.data.variants import Floats, Indices
 from betahat.kernels.sweep import State
@@ -43,8 +44,8 @@ class Member(NamedTuple):
 class _Effects(NamedTuple):
     """The variants with an effect. `unit` is a variant's spread times √c."""
 
-    index: Indices
-    labels: Indices
+    rows: Indices
+    labels: NDArray[np.uint8]
     unit: Floats
     factors: Floats
 
@@ -123,7 +124,7 @@ class Joint(Prior):
     def _draw_scale(self, effects: _Effects, state: State, rng: np.random.Generator) -> float:
         """Multiply every amplitude by one number, keeping the effects. Returns it: the factors shrink by as much."""
         loadings, specific = (table[:, effects.labels] for table in self.components())
-        own = state.effects[:, effects.index] / state.spread[effects.index] - loadings * effects.factors
+        own = state.effects[:, effects.rows] / state.spread[effects.rows] - loadings * effects.factors
         factors = effects.factors[self.in_shared[-1, effects.labels]]
         count = int((specific > 0).sum()) + len(factors)
         squares = float((own[specific > 0] ** 2 / specific[specific > 0]).sum() + factors @ factors)
@@ -146,7 +147,7 @@ class Joint(Prior):
         for i in range(2 + self.members[d].signed):
 
             def target(x: float, i: int = i) -> float:
-                shared, private, angle = *place[:i], x, *place[i + 1 :]
+                shared, private, angle = [x if k == i else old for k, old in enumerate(place)]
                 amplitude = math.exp(shared)
                 fit = log_likelihood(amplitude * math.cos(angle), amplitude * math.sin(angle), math.exp(private))
                 return float(fit + self._log_prior(d, shared, private, angle))
@@ -160,7 +161,7 @@ class Joint(Prior):
 
     def _draw_centred(self, d: int, effects: _Effects, state: State, rng: np.random.Generator) -> None:
         """Keeping the effects and the factors."""
-        values = state.effects[d, effects.index] / effects.unit
+        values = state.effects[d, effects.rows] / effects.unit
         shared, private = self.in_shared[d, effects.labels], values[self.in_private[d, effects.labels]]
         t, u = values[shared], effects.factors[shared]
         tt, ut, uu, pp = float(t @ t), float(u @ t), float(u @ u), float(private @ private)
@@ -175,11 +176,11 @@ class Joint(Prior):
         self, d: int, effects: _Effects, state: State, likelihood: Likelihood, rng: np.random.Generator
     ) -> None:
         """Keeping the standard normal draws behind the effects."""
-        values, (loading, own, alone) = state.effects[d, effects.index], self._cartesian(d)
+        values, (loading, own, alone) = state.effects[d, effects.rows], self._cartesian(d)
         shared = self.in_shared[d, effects.labels]
         common = shared * effects.factors * effects.unit
         parts = np.array([common, shared * (values - loading * common) / own, ~shared * values / alone])
-        split = likelihood.split(d, effects.index, parts, whole=False)
+        split = likelihood.split(d, effects.rows, parts, whole=False)
         self._walk(d, split.log_likelihood, rng)
         split.apply(*self._cartesian(d))
 

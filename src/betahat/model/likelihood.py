@@ -83,7 +83,7 @@ class Likelihood:
         """
         term, images = self.terms[d], []
         for part in parts[: len(parts) - whole]:
-            effects = np.zeros(self.effects.shape[1])
+            effects = np.zeros_like(self.effects[d])
             effects[index] = part
             images.append(term.image(effects))
         if whole:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from betahat.data.variants import Floats
 from betahat.kernels.simd import DOUBLES
@@ -70,7 +71,7 @@ class Prior(ABC):
         return Mixture(rows[0], tables[:-1], tables[-1], present[0] * rows[1], rows[1], touches, log_odds)
 
 
-def draw_log_weights(concentration: Floats, rng: np.random.Generator) -> Floats:
+def draw_log_weights(concentration: NDArray[Any], rng: np.random.Generator) -> Floats:
     """The logs of a Dirichlet draw, up to a constant, with no underflow at small concentrations."""
     return np.log(rng.standard_gamma(concentration + 1)) - rng.standard_exponential(len(concentration)) / concentration
 

@@ -95,7 +95,8 @@ def whiten_block(ld: Block, z: Floats, n: Floats, noise: float, matrix: Block, *
     """
     width, real = len(ld), np.float64 if exact else np.float32
     columns = np.atleast_2d(z).T
-    seen, outliers, attempts = np.flatnonzero(~np.isnan(columns).any(axis=1)), [], 0
+    seen, attempts = np.flatnonzero(~np.isnan(columns).any(axis=1)), 0
+    outliers: list[int] = []
     if not len(seen):
         matrix[:] = UNIT * np.eye(width, dtype=np.int16)
         return Whitened(np.zeros(width), np.zeros(z.shape), 0.0, seen)
