@@ -63,6 +63,14 @@ def test_order_and_the_counted_allele_change_nothing(seed):
     close(several["score2"], np.nan_to_num(COPIES)[:, order[:50]] @ BETA[order[:50]])
 
 
+def test_a_fits_weight_column_is_used_in_python_as_in_its_file(tmp_path):
+    """A cohort's weights also carry the effects of the variants that it lacks, which have none of their own."""
+    variants = WEIGHTS.with_columns(weight=pl.when(pl.row_index() >= 100).then(2 * pl.col("beta")))
+    write_weights(variants, tmp_path / "weights.txt")
+    for weights in variants, read_weights(tmp_path / "weights.txt"):
+        close(sums(GENOTYPES, weights), FILLED[:, 100:] @ BETA[100:] * 2)
+
+
 def test_the_other_strand_and_repeated_rows():
     other_strand = WEIGHTS.with_columns(effect_allele=pl.lit("T"), other_allele=pl.lit("C"))
     close(sums(GENOTYPES, other_strand), FILLED @ BETA)

@@ -12,6 +12,11 @@ from betahat.errors import InputError
 WEIGHT_SCHEMA = pl.Schema({**VARIANT_SCHEMA, **dict.fromkeys(("beta", "dominance", "frequency"), pl.Float64())})
 
 
+def scored(variants: pl.DataFrame) -> pl.DataFrame:
+    """A fit's variants with `beta` as the score weight, which is the column `weight` where there is one."""
+    return variants.drop_nulls("weight").with_columns(beta="weight") if "weight" in variants else variants
+
+
 class Risk(NamedTuple):
     """Pr(case) = Φ(intercept + slope × centred score), in a sample with this share of cases."""
 
@@ -45,7 +50,7 @@ class Weights:
         parameters: Mapping[str, Any] | None = None,
     ) -> "Weights":
         """Weights from a frame with `beta`, `effect_allele`, and ids or positions, and a fit's parameters."""
-        source = source or name
+        source, table = source or name, scored(table)
         if not {"beta", "effect_allele"} <= {*table.columns} or not (
             "id" in table or {"chrom", "pos"} <= {*table.columns}
         ):

@@ -40,8 +40,7 @@ def write_fit(fit: Fit, folder: Path, *, extra: Mapping[str, Any] | None = None)
         **({"traces.tsv": pl.concat(traces)} if traces else {}),
         **({"selection.tsv": fit.selection.path} if fit.selection else {}),
     }
-    scored = fit.variants.drop_nulls("weight").with_columns(beta="weight") if "weight" in fit.variants else fit.variants
-    write_weights(scored, folder / "weights.txt.gz", trait=fit.trait)
+    write_weights(fit.variants, folder / "weights.txt.gz", trait=fit.trait)
     for name, table in tables.items():
         write_table(table, folder / name)
     selection = fit.selection and {key: getattr(fit.selection, key) for key in ("metric", "selected", "outer")}

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from betahat.data.variants import VARIANT_SCHEMA, chromosomes
-from betahat.data.weights import Weights
+from betahat.data.weights import Weights, scored
 from betahat.errors import InputError
 from betahat.formats import tables
 
@@ -39,6 +39,7 @@ def write_weights(
     `variants` has id, chrom, pos, effect_allele, other_allele, beta and frequency. An unknown place is
     written as 0, since PLINK would take an empty field for no field.
     """
+    variants = scored(variants)
     facts = {
         "format_version": "2.0",
         "pgs_id": name,
