@@ -9,7 +9,7 @@ import pgenlib
 import polars as pl
 import pytest
 from bgen import BgenWriter
-from cohorts import betahat
+from cohorts import betahat, table
 
 from betahat import InputError
 from betahat.analyses.score import score
@@ -48,6 +48,20 @@ def test_five_encodings_give_the_same_genotypes_and_scores(shared, encoding):
     few = read_genotypes(shared / f"genotype_formats/eur_test.{encoding}", only=weights)
     assert few.shape[1] == len(weights)
     assert score(few, weights).table["score"].equals(score(bed, weights).table["score"])
+
+
+def test_five_encodings_give_the_same_fit(shared, tmp_path):
+    bed = read_genotypes(shared / "genotype_formats/eur_test.bed")
+    causal = np.nan_to_num(bed.to_array()[:, [300, 1200]])
+    trait = causal.sum(axis=1) + np.random.default_rng(0).normal(0, 0.7, len(causal))
+    bed.people.select("FID", "IID", y=trait).reverse().write_csv(tmp_path / "y.csv")
+    settings = ["--pheno", tmp_path / "y.csv", "--chains", 2, "--max-iterations", 100]
+    for kind in "bed", *ENCODINGS:
+        betahat("fit", "--genotypes", shared / f"genotype_formats/eur_test.{kind}", *settings, "--out", tmp_path / kind)
+        for name in "variants.tsv", "loci.tsv", "traces.tsv", "weights.txt.gz":
+            assert (tmp_path / kind / name).read_bytes() == (tmp_path / "bed" / name).read_bytes(), (kind, name)
+    found = ",".join(table(tmp_path / "bed/loci.tsv")["credible_set"]).split(",")
+    assert {*bed.variants["id"][[300, 1200]]} <= {*found}
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)

@@ -101,6 +101,23 @@ def test_covariates(save):
         assert cohort.genotypes.dropped.select("id", "reason").rows() == [("029", "missing covariate")]
 
 
+def test_covariates_from_several_files(save):
+    age, first, second = np.arange(30) ** 2, np.arange(30) % 7, np.arange(30) % 4
+    traits = save("IID y age", *rows("{iid} {} {}", Y, age))
+    components = save("FID IID PC1 PC2", *rows("{fid} {iid} {} {}", first, second), name="pcs.txt")
+    every = read_cohort(GENOTYPES, traits, pheno_name="y", covar=[traits, components, components])
+    assert every.covariate_names == ("age", "PC1", "PC2")
+    np.testing.assert_array_equal(every.covariates.T, [age, first, second])
+    named = read_cohort(GENOTYPES, traits, covar=components, covar_names=["PC2", "age"])
+    np.testing.assert_array_equal(named.covariates.T, [second, age])
+    bare = [save(*rows("{fid} {iid} {}", values), name=f"{k}.txt") for k, values in enumerate([first, second])]
+    np.testing.assert_array_equal(
+        read_cohort(GENOTYPES, traits, pheno_name="y", covar=bare).covariates.T, [first, second]
+    )
+    with pytest.raises(InputError, match=r"pcs\.txt and .*table\.txt: no column is named PC3"):
+        read_cohort(GENOTYPES, traits, pheno_name="y", covar=components, covar_names=["PC3"])
+
+
 @pytest.mark.parametrize(
     ("lines", "options", "cause"),
     [
@@ -136,6 +153,14 @@ def test_lists_of_people(save, lines):
     assert apply_lists(GENOTYPES, keep=save(*lines)).people["IID"].to_list() == ["001", "004"]
     removed = apply_lists(GENOTYPES, remove=save(*lines)).dropped
     assert removed.select("id", "reason").rows() == [("001", "in the list to remove"), ("004", "in the list to remove")]
+
+
+def test_people_chosen_by_a_column(save):
+    path = save("sample\tpop\t\t", "001\tEUR", "002\tAFR", "004\tEUR", "005\tNA")
+    assert apply_lists(GENOTYPES, keep=f"{path},pop=EUR").people["IID"].to_list() == ["001", "004"]
+    assert apply_lists(GENOTYPES, remove=f"{path},pop=AFR").dropped["id"].to_list() == ["002"]
+    with pytest.raises(InputError, match="has eur as pop; choose from AFR, EUR"):
+        apply_lists(GENOTYPES, remove=f"{path},pop=eur")
 
 
 @pytest.mark.parametrize(

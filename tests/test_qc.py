@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.neighbors import NearestCentroid
 
-from betahat import Genotypes, InputError
+from betahat import Genotypes, InputError, apply_lists
 from betahat.analyses import structure
 from betahat.analyses.qc import PRESETS, Filters, qc, variant_statistics
 from betahat.formats.genotypes import read_genotypes
@@ -159,3 +159,14 @@ def test_screening_loses_no_pair_near_the_limit():
     expected = structure.kinship_pairs(genotypes, -9, ONE).filter(pl.col("value") > 0.088)
     assert 10 < len(expected) < 60
     assert structure.kinship_pairs(genotypes, 0.088, ONE).equals(expected)
+
+
+def test_a_failed_variant_is_not_extracted_under_the_id_that_it_shares(tmp_path):
+    """The first site has a good allele and a rare one. The last is listed twice, once with gaps."""
+    copies, genotypes = made_up(100, 6, missing=0)
+    copies[:, 1], copies[::2, 5] = np.arange(100) == 0, np.nan
+    variants = genotypes.variants[[0, 0, 2, 3, 4, 4]].with_columns(effect_allele=pl.Series([*"ACAAAA"]))
+    genotypes = Genotypes.from_array(copies, variants)
+    write_bed(genotypes, tmp_path / "raw")
+    betahat("qc", "--genotypes", tmp_path / "raw", "--max-person-missing", 1, "--out", tmp_path / "qc")
+    assert apply_lists(genotypes, extract=tmp_path / "qc/extract.txt").rows.tolist() == [0, 2, 3]

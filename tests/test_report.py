@@ -59,8 +59,9 @@ def test_a_fit_with_nothing_to_show_has_a_page():
 
 
 def test_the_manhattan_plot_has_its_lines_and_hits():
-    *_, hits, strict, loose = plot_manhattan(made_up_fit()).axes[0].lines
+    *_, loci, hits, strict, loose = plot_manhattan(made_up_fit()).axes[0].lines
     np.testing.assert_allclose([strict.get_ydata()[0], loose.get_ydata()[0]], -np.log10([0.05, 0.1]))
+    assert len(loci.get_xdata()) == 5
     np.testing.assert_allclose(hits.get_ydata(), [6, -np.log10(0.04)])
 
 

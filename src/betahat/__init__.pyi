@@ -13,6 +13,8 @@ from betahat.analyses.gwas import gwas as gwas
 from betahat.analyses.ld import build_ld as build_ld
 from betahat.analyses.ldsc import ldsc as ldsc
 from betahat.analyses.meta import meta as meta
+from betahat.analyses.multitrait import TraitsFit as TraitsFit
+from betahat.analyses.multitrait import fit_traits as fit_traits
 from betahat.analyses.qc import QC as QC
 from betahat.analyses.qc import Filters as Filters
 from betahat.analyses.qc import qc as qc
@@ -57,6 +59,8 @@ from betahat.report.comparison_page import plot_comparison as plot_comparison
 from betahat.report.enrich_page import plot_categories as plot_categories
 from betahat.report.enrich_page import plot_gene_sets as plot_gene_sets
 from betahat.report.enrich_page import plot_set_genes as plot_set_genes
+from betahat.report.evaluation import plot_quantiles as plot_quantiles
+from betahat.report.evaluation import plot_roc as plot_roc
 from betahat.report.fit_page import fit_page as fit_page
 from betahat.report.fit_plots import plot_heritability as plot_heritability
 from betahat.report.fit_plots import plot_locus as plot_locus
@@ -66,10 +70,9 @@ from betahat.report.fit_plots import plot_selection as plot_selection
 from betahat.report.fit_plots import plot_studies as plot_studies
 from betahat.report.fit_plots import plot_trace as plot_trace
 from betahat.report.ldsc_page import plot_ldsc as plot_ldsc
+from betahat.report.qc import plot_components as plot_components
 from betahat.report.region_page import plot_regions as plot_regions
-
-__version__: str
-from betahat.analyses.multitrait import TraitsFit as TraitsFit
-from betahat.analyses.multitrait import fit_traits as fit_traits
 from betahat.report.traits_page import plot_correlations as plot_correlations
 from betahat.report.traits_page import plot_sharing as plot_sharing
+
+__version__: str

@@ -183,7 +183,7 @@ def _cautions(studies: Sequence[Study], values: dict[str, Floats], by_variance: 
     if by_variance and known and max(known) > 2 * min(known):
         notes.append(
             f"For their sizes, the studies' standard errors differ {max(known) / min(known):.1f}-fold. "
-            "If their units differ, use --weights sample-size."
+            "If their units differ, use --weighting sample-size."
         )
     return notes
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from betahat.analyses import structure
 from betahat.data.genotypes import Genotypes
-from betahat.data.variants import VARIANT_SCHEMA, Dropped, Floats, Indices
+from betahat.data.variants import VARIANT_SCHEMA, Dropped, Floats, Indices, full_names
 from betahat.errors import InputError
 from betahat.kernels.quality import hardy_weinberg
 from betahat.parallel import Workers, single_threaded_blas
@@ -213,8 +213,11 @@ def _filter_variants(
             f"{genotypes.name}: most variants are out of Hardy–Weinberg equilibrium; for inbred lines or "
             "mixed populations, give --min-hwe-p 0"
         )
-    failed = variants["id"].filter(np.any(list(failures.values()), axis=0))
-    failures["shares its id with one that failed"] = variants["id"].is_in(failed.implode()).fill_null(False).to_numpy()
+    failed = genotypes.variants.filter(np.any(list(failures.values()), axis=0))
+    # No list could name one of these without the other.
+    namesakes = variants["id"].is_in(failed["id"].implode()).fill_null(False)
+    twins = full_names(genotypes.variants).is_in(full_names(failed).implode()).fill_null(True)
+    failures["repeats one that failed"] = (namesakes & twins).to_numpy()
     passed = np.ones(len(variants), bool)
     for reason, fails in failures.items():
         genotypes = genotypes.take_variants(~fails[passed], reason)

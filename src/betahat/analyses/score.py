@@ -99,7 +99,7 @@ def score(
         part = genotypes.people.select("FID", "IID").with_columns(
             score=centred + plan.table.select(_EXPECTED.sum()).item(),
             z=(centred - norm.mean()) / norm.std(ddof=1) if np.ptp(norm) else pl.lit(None, pl.Float64),
-            percentile=100 * share_below(centred, norm) if np.ptp(norm) else pl.lit(None, pl.Float64),
+            percentile=(100 * share_below(centred, norm)).round(10) if np.ptp(norm) else pl.lit(None, pl.Float64),
             name=pl.lit(plan.weights.name),
         )
         if prevalence is not None and plan.weights.risk:
@@ -138,7 +138,10 @@ def _as_weights(given: Scorable | Sequence[Scorable]) -> list[Weights]:
 def _plan(weights: Weights, samples: Sequence[Genotypes], min_matched: float) -> _Plan:
     table, source = weights.table, weights.source
     # The people's own frequencies stay out of the matching, or a score would depend on the batch.
-    matches = [match_variants(table, sample.variants.select(*VARIANT_SCHEMA), source) for sample in samples]
+    matches = [
+        match_variants(table, sample.variants.select(*VARIANT_SCHEMA), source, target=target)
+        for sample, target in zip(samples, ("the genotypes", "the reference panel"), strict=False)
+    ]
     places = [_Placed(*(part[match.sign != 0] for part in match[:3])) for match in matches]
     table = _without_repeats(table, matches[0].theirs)
     if len(samples) > 1:

@@ -32,12 +32,31 @@ COMMANDS = (
 """Each is the function of that name in the module of that name."""
 
 
+def _refuse_repeats(command: click.Command, words: list[str]) -> None:
+    """Click would keep the last of two values in silence, as of one --genotypes for each chromosome."""
+    given = [word.partition("=")[0] for word in words]
+    for option in command.params:
+        if isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+            name = option.opts[0]
+            if given.count(name) > 1:
+                several = "; name several files with a pattern, such as 'chr{1..22}'" if name == "--genotypes" else ""
+                raise click.UsageError(f"give {name} once{several}")
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return getattr(import_module(f"betahat.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, words = super().resolve_command(ctx, args)
+        if command:
+            _refuse_repeats(command, words)
+        return name, command, words
 
     def invoke(self, ctx: click.Context) -> object:
         try:

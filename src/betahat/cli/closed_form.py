@@ -55,4 +55,4 @@ def write_results(folder: Path, tables: Mapping[str, pl.DataFrame], summary: Map
 
 def show(page: Page, out: Path) -> None:
     """Print the findings, and where the report is."""
-    click.echo(printable("\n".join([*page.cautions, *page.findings, f"Report: {out / 'report.html'}"])))
+    click.echo(printable(f"{page.text()}\nReport: {out / 'report.html'}"))

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @click.option("--folds", type=click.IntRange(2), default=5, show_default=True, metavar="N", help="Of cross-validation.")
 @options.inference
 @options.seed
-@click.option("--prevalence", type=float, metavar="K", help="Add R² on the liability scale.")
+@options.prevalence("gives R² on the liability scale")
 @click.option(
     "--quantiles",
     type=click.IntRange(2, 100),
@@ -74,6 +74,8 @@ def evaluate(
         raise click.UsageError("give --genotypes, with --weights or to cross-validate, or else --scores")
     if (sumstats or ld) and (weights or scores):
         raise click.UsageError("--sumstats and --ld are for cross-validation; leave out --weights and --scores")
+    if prevalence and not (weights or scores):
+        raise click.UsageError("--prevalence needs --weights or --scores; cross-validation reports the AUC")
     from betahat.analyses.evaluate import evaluate as run
     from betahat.analyses.score import score
     from betahat.cli import inputs

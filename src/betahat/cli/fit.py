@@ -38,12 +38,7 @@ def _choice(name: str, choices: str, text: str, default: str | None = None) -> o
 @_choice("--prior", "auto bvsr bslmm ash", "The distribution of effects.", "auto")
 @options.inference
 @_choice("--link", "linear probit", "For a case-control cohort.", "linear")
-@click.option(
-    "--prevalence",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    metavar="SHARE",
-    help="Of the disease in the population; gives the liability scale.",
-)
+@options.prevalence("gives the liability scale")
 @click.option("--ordinal", is_flag=True, help="The cohort's trait is ordered categories; gives the liability scale.")
 @click.option("--standardise/--no-standardise", default=True, help="In IGESS, scale SNPs, or only centre them.")
 @click.option("--select-studies", "select", is_flag=True, help="Choose studies stepwise, by cross-validation.")

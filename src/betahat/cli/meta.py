@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command()
 @options.sumstats(required=True)
 @click.option(
-    "--weights",
+    "--weighting",
     type=click.Choice(["auto", "inverse-variance", "sample-size"]),
     default="auto",
     help="By default, inverse variance if every study has standard errors.",
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @options.out_file
 def meta(
     sumstats: tuple[options.StudyFile, ...],
-    weights: "Weights",
+    weighting: "Weights",
     shared_people: bool,
     seed: int,
     threads: int | None,
@@ -50,7 +50,7 @@ def meta(
     with output_file(out, overwrite) as path, working(threads, quiet) as workers:
         result = combine(
             inputs.studies(sumstats, workers, refine=False),  # Effects as printed, as METAL takes them.
-            weights=weights,
+            weights=weighting,
             correlation="estimate" if shared_people else None,
             seed=seed,
             workers=workers,

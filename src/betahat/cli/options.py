@@ -48,7 +48,7 @@ class PhenoFiles:
     pheno: Path | None = None
     """Without it, the trait is the one in the fam or psam file."""
     pheno_name: str | None = None
-    covar: Path | None = None
+    covar: tuple[Path, ...] = ()
     covar_name: tuple[str, ...] = ()
 
 
@@ -123,7 +123,7 @@ def genotypes(required: bool = False) -> Decorator:
             metavar="PATH",
             help="A bed, pgen, bgen, VCF or BCF file, a PLINK prefix, or a pattern such as 'chr{1..22}'.",
         ),
-        click.option("--keep", type=FILE, metavar="FILE", help="Use only the people listed."),
+        click.option("--keep", type=FILE, metavar="FILE", help="Use only the people listed; FILE,pop=EUR picks rows."),
         click.option("--remove", type=FILE, metavar="FILE", help="Leave out the people listed."),
         click.option("--extract", type=FILE, metavar="FILE", help="Use only the variants listed."),
         click.option("--exclude", type=FILE, metavar="FILE", help="Leave out the variants listed."),
@@ -146,13 +146,13 @@ def pheno(required: bool = False, several: bool = False) -> Decorator:
     return _together(
         click.option("--pheno", type=FILE, required=required, metavar="FILE", help="A table of traits, by id."),
         many if several else one,
-        click.option("--covar", type=FILE, metavar="FILE", help="A table of covariates, by id."),
+        click.option("--covar", type=FILE, multiple=True, metavar="FILE", help="Covariates, by id; repeatable."),
         click.option(
             "--covar-name",
             multiple=True,
             callback=_split_commas,
             metavar="COLUMNS",
-            help="The covariates to use, such as age,sex.  [default: all in --covar]",
+            help="The covariates to use, such as age,PC1, from --covar or --pheno.  [default: all in --covar]",
         ),
         _bundled(PhenoFiles),
     )
@@ -206,6 +206,14 @@ annotations = click.option(
     metavar="FILE",
     help="Categories of variants: a BED or ldsc .annot file; repeatable.",
 )
+
+
+def prevalence(gives: str) -> Decorator:
+    """--prevalence, and what it adds to this command."""
+    share = click.FloatRange(0, 1, min_open=True, max_open=True)
+    return click.option("--prevalence", type=share, metavar="SHARE", help=f"Of the disease in the population; {gives}.")
+
+
 inference = click.option(
     "--inference",
     type=click.Choice(["mcmc", "vb"], case_sensitive=False),

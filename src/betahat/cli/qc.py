@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from betahat.cli import options
-from betahat.cli.progress import say, working
+from betahat.cli.progress import printable, say, working
 
 if TYPE_CHECKING:
     from betahat.analyses.qc import QC
@@ -82,16 +82,20 @@ def qc(
             chosen, groups = cohort.genotypes, cohort.phenotype
         result = run(chosen, filters=filters, groups=groups, components=components, seed=seed, workers=workers)
         _write(result, seed, folder)
-    say("\n".join([*findings(result), *result.notes]))
-    click.echo(out / "report.html")
+    say("\n".join(result.notes))
+    click.echo(printable("\n".join([*findings(result), f"Report: {out / 'report.html'}"])))
 
 
 def _write(result: "QC", seed: int, folder: Path) -> None:
+    from betahat.data.variants import full_names
     from betahat.formats.output import provenance, write_json, write_table
     from betahat.report.qc import qc_page
 
     clean = result.genotypes
-    for name, ids in (("keep", clean.people.select("FID", "IID")), ("extract", clean.variants.select("id"))):
+    # The alleles of a multi-allelic site share an id, and one may pass while another fails.
+    shared = clean.variants["id"].is_in(result.variants.filter(kept=False)["id"].implode())
+    names = full_names(clean.variants).zip_with(shared, clean.variants["id"]).fill_null(clean.variants["id"])
+    for name, ids in (("keep", clean.people.select("FID", "IID")), ("extract", names.to_frame())):
         ids.write_csv(folder / f"{name}.txt", separator="\t", include_header=False, quote_style="never")
     for name in ("people", "variants", "relatives", "dropped"):
         write_table(getattr(result, name), folder / f"{name}.tsv")

@@ -55,7 +55,7 @@ def read_all_weights(paths: Sequence[Path], chain: Path | None) -> "tuple[list[W
     metavar="PATH",
     help="Genotypes that set z-scores, percentiles and any frequency that the weights lack.",
 )
-@click.option("--prevalence", type=float, metavar="K", help="Add absolute risks, from a case-control fit.")
+@options.prevalence("gives absolute risks, from a case-control fit")
 @min_matched_option
 @click.option("--dropped", type=options.FILE, metavar="FILE", help="Also list the weights not used, and why.")
 @options.running
@@ -75,7 +75,7 @@ def score(
 ) -> None:
     """Apply polygenic score weights to people.
 
-    Writes FID, IID, score, z and percentile, with a row for each person and score.
+    Writes FID, IID, score, z, percentile and the score's name, with a row for each person and score.
 
     \b
     Example:

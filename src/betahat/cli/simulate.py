@@ -36,7 +36,9 @@ def _study_facts(ctx: click.Context, param: click.Parameter, values: tuple[str, 
 @click.option("--neighbour-ld", "ld", type=float, metavar="R", help="Latent correlation of neighbours.  [default: 0.6]")
 @click.option("--causal", type=int, metavar="N", help="Variants with an effect.  [default: 500]")
 @click.option("--heritability", type=float, metavar="H", help="[default: 0.5]")
-@click.option("--prevalence", type=float, metavar="K", help="Make the trait case-control, with this share of cases.")
+@click.option(
+    "--prevalence", type=float, metavar="SHARE", help="Make the trait case-control, with this share of cases."
+)
 @click.option("--annotations", type=int, metavar="N", help="Categories of variants; the first is enriched.")
 @click.option("--enrichment", type=float, metavar="X", help="The first category's odds of being causal.  [default: 10]")
 @click.option(

@@ -82,7 +82,7 @@ def _cohorts(files: options.GenotypeFiles, pheno: options.PhenoFiles, names: Seq
     cohorts = [inputs.cohort(genotypes, replace(pheno, pheno_name=name)) for name in names]
     for cohort in cohorts:
         if both := [other.trait for other in cohorts if other.trait in cohort.covariate_names]:
-            raise InputError(f"{pheno.covar}: {both[0]} is both a trait and a covariate; choose with --covar-name")
+            raise InputError(f"--covar: {both[0]} is both a trait and a covariate; choose with --covar-name")
     return cohorts
 
 

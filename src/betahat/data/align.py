@@ -106,7 +106,7 @@ def _by_chance(pairs: pl.DataFrame, theirs: Variants, ours: Variants) -> bool:
     return bool(len(pairs) < min(0.5 * possible, max(0.03 * possible, 5 * expected + 3)))
 
 
-def _candidates(theirs: Variants, ours: Variants, source: str) -> tuple[pl.DataFrame, str]:
+def _candidates(theirs: Variants, ours: Variants, source: str, target: str) -> tuple[pl.DataFrame, str]:
     """Pairs that share a position or an id, and a phrase for which."""
     placed = _by_position(theirs, ours)
     settled = placed.drop_nulls("sign")
@@ -117,13 +117,13 @@ def _candidates(theirs: Variants, ours: Variants, source: str) -> tuple[pl.DataF
         return _by_id(theirs, ours, settled.clear()), _OTHER_BUILD
     if chance and len(named) <= len(placed):
         raise InputError(
-            f"{source}: only {len(placed):,} positions are in the reference, as by chance, and its "
+            f"{source}: only {len(placed):,} positions are in {target}, as by chance, and its "
             "ids do not help; it seems to be on another genome build, so lift it with a chain file"
         )
     if placed.is_empty() and named.is_empty():
         raise InputError(
-            f"{source}: no variant is in the reference, by position or by id (it has {_example(theirs)}; the "
-            f"reference has {_example(ours)}); check the genome build and the chromosomes"
+            f"{source}: no variant is in {target}, by position or by id (its first is {_example(theirs)}, "
+            f"against {_example(ours)}); check the genome build and the chromosomes"
         )
     if chance or placed.is_empty():
         return named, "id"
@@ -139,7 +139,7 @@ def _example(variants: Variants) -> str:
     return f"{(name or 'no id')[:40]!r} at " + (f"{chrom}:{pos}" if chrom and pos else "no position")
 
 
-def _agreeing(pairs: pl.DataFrame, source: str) -> tuple[pl.DataFrame, list[str]]:
+def _agreeing(pairs: pl.DataFrame, source: str, target: str) -> tuple[pl.DataFrame, list[str]]:
     """The pairs whose alleles do not differ."""
     agreeing = pairs.drop_nulls("sign")
     if 2 * len(agreeing) > len(pairs) or 2 * agreeing["j"].n_unique() >= pairs["j"].n_unique():
@@ -148,11 +148,11 @@ def _agreeing(pairs: pl.DataFrame, source: str) -> tuple[pl.DataFrame, list[str]
         few_flips = 0 < agreeing["flipped"].sum() < 0.01 * len(agreeing)
         return agreeing.filter(~lone) if few_flips else agreeing, []
     if alleles.are_placeholders(pairs["a"], pairs["b"]) or alleles.are_placeholders(pairs["x"], pairs["y"]):
-        note = "Its alleles or the reference's are placeholders, so directions of effect are unknown."
+        note = f"Its alleles, or those of {target}, are placeholders, so directions of effect are unknown."
         return pairs.with_columns(sign=pl.lit(0, pl.Int8), flipped=False), [note]
     a, b, x, y = pairs.filter(_SIGN.is_null()).select(pl.col("a", "b", "x", "y").str.head(20)).row(0)
     raise InputError(
-        f"{source}: the alleles differ from the reference's at most shared variants, such as {a}/{b} against "
+        f"{source}: the alleles differ from those of {target} at most shared variants, such as {a}/{b} against "
         f"{x}/{y}; check the genome build and which columns hold the alleles"
     )
 
@@ -177,17 +177,19 @@ def _one_to_one(pairs: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([pairs.filter(~repeated), rivals.drop("content")])
 
 
-def match_variants(theirs: Variants, ours: Variants, source: str, *, signed: bool = True) -> Match:
+def match_variants(
+    theirs: Variants, ours: Variants, source: str, *, signed: bool = True, target: str = "the reference"
+) -> Match:
     """Find their variants among ours. Either table may lack ids, positions or alleles.
 
     A `frequency` column on both sides settles A/T and C/G SNPs and exposes a reversed file. Their further
     columns tell repeated rows, which are merged, from conflicting ones, which are dropped. If their values
-    are not `signed`, no SNP is lost for its strand. Errors and the dropped rows name `source`.
+    are not `signed`, no SNP is lost for its strand. Messages call theirs `source` and ours `target`.
     """
     values = theirs.drop("id", strict=False) if theirs.width > 1 else theirs
     theirs, ours = _complete(theirs), _complete(ours)
-    candidates, how = _candidates(theirs, ours, source)
-    agreeing, notes = _agreeing(candidates, source)
+    candidates, how = _candidates(theirs, ours, source, target)
+    agreeing, notes = _agreeing(candidates, source, target)
     single = _one_to_one(agreeing, values)
     oriented, strand_notes = alleles.settle_strands(
         single if signed else single.with_columns(g=pl.lit(None, pl.Float64)), source
@@ -200,14 +202,16 @@ def match_variants(theirs: Variants, ours: Variants, source: str, *, signed: boo
             if 2 * len(kept) < len(single)
             else "appear on several rows that disagree; keep one row per variant, of one trait and one test"
         )
-        raise InputError(f"{source}: most of the variants that it shares with the reference {cause}")
+        raise InputError(f"{source}: most of the variants that it shares with {target} {cause}")
     stages = {
-        "not in the reference": candidates,
-        "alleles differ from the reference": agreeing,
+        f"not in {target}": candidates,
+        f"alleles differ from {target}": agreeing,
         "repeated or conflicting rows": single,
         "A/T or C/G SNP of unknown strand": kept,
     }
-    matched = f"{len(kept):,} of its {len(theirs):,} variants match the reference's {len(ours):,}, by {how}."
+    matched = (
+        f"{len(kept):,} of its {len(theirs):,} variants are among the {len(ours):,} of {target}, matched by {how}."
+    )
     return Match(
         kept["i"].to_numpy().astype(np.int64),
         kept["j"].to_numpy().astype(np.int64),

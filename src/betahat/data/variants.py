@@ -83,6 +83,11 @@ def labels(variants: Variants, mask: NDArray[np.bool_] | pl.Series | None = None
     return named.select(pl.coalesce("id", pl.format("{}:{}", "chrom", "pos"), pl.lit("."))).to_series()
 
 
+def full_names(variants: Variants) -> pl.Series:
+    """chromosome:position:other:effect, which tells apart the variants that share an id."""
+    return variants.select(pl.format("{}:{}:{}:{}", "chrom", "pos", "other_allele", "effect_allele")).to_series()
+
+
 _OTHER_NAMES = {"23": "X", "24": "Y", "25": "X", "XY": "X", "PAR1": "X", "PAR2": "X", "26": "MT", "M": "MT"}
 
 

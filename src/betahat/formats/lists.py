@@ -8,11 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from betahat.data.genotypes import Genotypes
-from betahat.data.variants import People, Variants, chromosomes
+from betahat.data.variants import People, Variants, chromosomes, full_names
 from betahat.errors import InputError
 from betahat.formats.layouts import SYNONYMS
 from betahat.formats.people import read_people
-from betahat.formats.tables import find_column, integers, open_table, read_lines
+from betahat.formats.tables import find_column, integers, listing, open_table, read_lines, require_column
 
 Mask = NDArray[np.bool_]
 
@@ -32,13 +32,23 @@ def _is_blank(path: Path) -> bool:
 
 
 def _listed_people(path: Path, people: People) -> Mask:
-    mask = np.zeros(len(people), bool)
-    mask[read_people(path, people, ids_only=True, strict=False).person.to_numpy()] = True
+    """Those in a file or, given FILE,COLUMN=VALUE, in its rows that have that value."""
+    chosen = None if path.exists() else re.fullmatch(r"(.+),([^,=]+)=(.+)", str(path))
+    rows = read_people(chosen[1] if chosen else path, people, ids_only=True, strict=False)
+    listed, mask = rows.person, np.zeros(len(people), bool)
+    if chosen:
+        file, column, value = chosen.groups()
+        cells = rows.values[require_column(rows.values.columns, column, source=file)]
+        if len(cells) and value not in cells:
+            found = listing(cells.drop_nulls().unique().sort().to_list())
+            raise InputError(f"{file}: no genotyped person has {value} as {column}; choose from {found}")
+        listed = listed.filter(cells == value)
+    mask[listed.to_numpy()] = True
     return mask
 
 
 def _listed_variants(path: Path, variants: Variants) -> Mask:
-    """Those whose id, or chromosome:position, is in the column of ids or, with no header, in any column."""
+    """Those whose id, place or full name is in the column of ids or, with no header, in any column."""
     names = SYNONYMS["id"].split()
     table = open_table(path, header=None, known=names, ragged=True)
     column = find_column(table.columns, *names)
@@ -54,6 +64,9 @@ def _listed_variants(path: Path, variants: Variants) -> Mask:
     if len(places):
         place = variants.select(pl.format("{}:{}", "chrom", "pos")).to_series()
         listed |= place.is_in(places.implode()).fill_null(False)
+    full = ids.str.extract(r"^(?:chr)?(\w+:\d+:.+:.+)$").drop_nulls()
+    if len(full):
+        listed |= full_names(variants).is_in(full.implode()).fill_null(False)
     return listed.to_numpy()
 
 

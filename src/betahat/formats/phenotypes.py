@@ -1,6 +1,6 @@
 """Traits and covariates, joined to genotypes by id."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from betahat.data.genotypes import Genotypes
 from betahat.data.variants import Floats, People
 from betahat.errors import InputError
 from betahat.formats.people import Rows, read_people
-from betahat.formats.tables import key, listing, numbers, require_column, text
+from betahat.formats.tables import find_column, key, listing, numbers, require_column, text
 
 MAX_LEVELS = 200
 """Of one categorical covariate."""
@@ -109,18 +109,40 @@ def _named(rows: Rows, wanted: str, source: str | Path) -> str:
     return require_column(names, wanted, source=source)
 
 
+def _offered(tables: Mapping[str, Rows], trait: tuple[str, str]) -> list[tuple[str, str]]:
+    """Each file and column that can be a covariate, which the trait's own cannot."""
+    return [
+        (origin, name)
+        for origin, rows in tables.items()
+        for name in _candidates(rows, origin)
+        if (Path(origin).resolve(), name) != (Path(trait[0]).resolve(), trait[1])
+    ]
+
+
+def _located(wanted: str, tables: Mapping[str, Rows]) -> tuple[str, str]:
+    """The first file that has a column of this name, and that column. A number counts in the first file."""
+    for origin, rows in tables.items():
+        if name := find_column(rows.values.columns, wanted):
+            return origin, name
+    origin, rows = next(iter(tables.items()))
+    if wanted.isdecimal():
+        return origin, _named(rows, wanted, origin)
+    names = [name for rows in tables.values() for name in rows.values.columns]
+    raise InputError(f"{' and '.join(tables)}: no column is named {wanted}; choose from {listing(names)}")
+
+
 def read_cohort(
     genotypes: Genotypes,
     pheno: str | Path | None,
     *,
     pheno_name: str | None = None,
-    covar: str | Path | None = None,
+    covar: str | Path | Sequence[str | Path] | None = None,
     covar_names: Sequence[str] | None = None,
 ) -> Cohort:
     """The genotyped people who have the trait and every covariate. The others are listed as dropped.
 
-    With no `pheno`, the trait is the one in the fam or psam file. With no `covar`, the covariates named
-    come from `pheno`; with no `covar_names`, all that `covar` has are used.
+    With no `pheno`, the trait is the one in the fam or psam file. `covar` is one table or several, and all
+    their columns are used, unless `covar_names` chooses among those and the columns of `pheno`.
     """
     people = genotypes.people
     if pheno is not None:
@@ -135,20 +157,25 @@ def read_cohort(
     y = _trait(_column(rows, trait, people, source), source, pheno is None or source.endswith(".fam"))
     if np.isnan(y).all():
         raise InputError(f"{source}: no genotyped person has a value of {trait}; give a trait with --pheno")
-    names, origin = covar_names or (), str(covar or source)
-    if covar is not None:
-        rows = read_people(covar, people)
-        same_file = pheno is not None and Path(covar).resolve() == Path(pheno).resolve()
-        names = names or [name for name in _candidates(rows, covar) if not same_file or name != trait]
+    tables = {
+        str(path): read_people(path, people) for path in ([covar] if isinstance(covar, str | Path) else covar or ())
+    }
+    if covar_names:
+        tables.setdefault(source, rows)
+    chosen = [_located(name, tables) for name in covar_names] if covar_names else _offered(tables, (source, trait))
     covariates: dict[str, Floats] = {}
-    for name in names:
-        covariates |= _covariate(_column(rows, _named(rows, name, origin), people, origin), ~np.isnan(y), origin)
+    for origin, name in chosen:
+        found = _covariate(_column(tables[origin], name, people, origin), ~np.isnan(y), origin)
+        for label, column in found.items():
+            # Two files may use one name, as those with no header do, for different things.
+            taken = label in covariates and not np.array_equal(covariates[label], column, equal_nan=True)
+            covariates[f"{label} of {Path(origin).name}" if taken else label] = column
     z = np.column_stack([np.empty((len(y), 0)), *covariates.values()])
     complete = ~np.isnan(z[~np.isnan(y)])
     if 2 * complete.all(axis=1).sum() < len(complete):
         worst = list(covariates)[int(complete.sum(axis=0).argmin())]
         raise InputError(
-            f"{origin}: most people with {trait} lack a covariate, above all {worst}; name the covariates "
-            "to use, or keep only the people who have them"
+            f"{' and '.join(tables)}: most people with {trait} lack a covariate, above all {worst}; name the "
+            "covariates to use, or keep only the people who have them"
         )
     return Cohort.of(genotypes, y, z, covariate_names=list(covariates), trait=trait, source=source)

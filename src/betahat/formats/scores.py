@@ -29,9 +29,9 @@ def read_scores(path: str | Path) -> tuple[Genotypes, dict[str, Floats]]:
     repeated = rows.filter(pl.struct("FID", "IID", "name").is_duplicated())
     if len(repeated):
         raise InputError(f"{path}: {repeated['IID'][0]} has more than one row for a score; keep one")
-    rows = rows.filter(pl.len().over("FID", "IID") == pl.col("name").n_unique()).sort("FID", "IID")
+    rows = rows.filter(pl.len().over("FID", "IID") == pl.col("name").n_unique())
     if rows.is_empty():
         raise InputError(f"{path}: no person has a value for every score")
-    people = rows.select("FID", "IID").unique(maintain_order=True)
+    people = rows.select("FID", "IID").unique().sort("FID", "IID")
     holder = Genotypes(numbered_variants(0), people, (), np.arange(0), np.arange(len(people)), str(path))
-    return holder, {part["name"][0]: part["score"].to_numpy() for part in rows.partition_by("name")}
+    return holder, {part["name"][0]: part.sort("FID", "IID")["score"].to_numpy() for part in rows.partition_by("name")}

@@ -1,12 +1,13 @@
 """The report of a cross-validation: what the public data bought."""
 
+import polars as pl
 from matplotlib.figure import Figure
 
 from betahat.analyses.compare import Comparison
 from betahat.analyses.results import Interval
 from betahat.report.canvas import interval_plot, literal
 from betahat.report.fit_page import verdict_table
-from betahat.report.page import Page, Plot, Section, Table
+from betahat.report.page import Block, Page, Plot, Section, Table, headed
 from betahat.report.sentences import METRICS, estimate
 
 _NAMES = {"cohort": "the cohort alone", "summary": "the studies alone", "igess": "IGESS", "joint": "the joint model"}
@@ -22,8 +23,8 @@ def _findings(result: Comparison) -> list[str]:
     metric = METRICS[result.metric]
     model, *best = result.accuracy.sort("mean").row(-1)
     said = [
-        f"Over {result.folds} folds of {result.people:,} people, {_NAMES[model]} reached the highest {metric} "
-        f"with {result.trait}: {estimate(Interval(*best))}."
+        f"Over {result.folds} folds of {result.people:,} people, {_NAMES[model]} predicted {result.trait} best: "
+        f"its {metric} is {estimate(Interval(*best))}."
     ]
     for _, against, *values in result.differences.filter(model="joint").iter_rows():
         gain = Interval(*values)
@@ -39,13 +40,15 @@ def comparison_page(result: Comparison) -> Page:
         "covariates explain of a score is taken out."
     )
     paired = "Differences on the same people. These intervals, and not the overlap of those above, decide."
-    models = [Plot(plot_comparison(result), caption), Table(result.accuracy)]
+    accuracy = headed(result.accuracy.with_columns(pl.col("model").replace(_NAMES)))
+    differences = headed(result.differences.with_columns(pl.col("model", "against").replace(_NAMES)))
+    models: list[Block] = [Plot(plot_comparison(result), caption), Table(accuracy)]
     return Page(
         f"Cross-validation of {result.trait}",
         _findings(result),
         [
             Section("Models", models),
-            Section("Differences", [Table(result.differences, paired)] if len(result.differences) else []),
+            Section("Differences", [Table(differences, paired)] if len(differences) else []),
             Section("Studies", [verdict_table(result.studies)] if result.studies else []),
         ],
         [] if result.converged else ["Some of the fits did not converge, so their accuracy may be understated."],

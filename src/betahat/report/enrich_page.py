@@ -89,7 +89,7 @@ def gene_sets_page(result: GeneSetEnrichment) -> Page:
         f"{count(len(names), 'set')}, such as {names[0]}, could not be weighed: {note}."
         for note, names in lost.group_by("note", maintain_order=True).agg("name").iter_rows()
     ]
-    if (found := ranked["genes_found"].sum() / ranked["genes"].sum()) < 0.5:
+    if (found := ranked.select(pl.sum("genes_found") / pl.sum("genes")).item()) < 0.5:
         cautions.append(f"Only {found:.0%} of the sets' genes are in the gene file.")
     sets = f"The sets with the greatest Bayes factors, with 95% intervals. Those that reach {10**STRONG} are orange."
     genes = "Open circles are with no set enriched, and filled ones with this set's odds. Neighbours share signals."

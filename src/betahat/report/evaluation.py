@@ -7,7 +7,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from betahat.analyses.evaluate import Evaluation
 from betahat.errors import InputError
 from betahat.report.canvas import FONT, GREY, SERIES, canvas, literal, shorten
-from betahat.report.page import Block, Bullets, Page, Plot, Section, Table
+from betahat.report.page import Block, Bullets, Page, Plot, Section, Table, headed
 
 _LABELS = {
     "r": "correlation",
@@ -24,7 +24,7 @@ def _series(table: pl.DataFrame) -> list[tuple[pl.DataFrame, dict[str, str]]]:
     return [(part, {"color": colour, "label": shorten(part["name"][0])}) for part, colour in parts]
 
 
-def roc_plot(evaluation: Evaluation) -> Figure:
+def plot_roc(evaluation: Evaluation) -> Figure:
     """The share of cases above each threshold, against the share of controls."""
     if evaluation.roc is None:
         raise InputError(f"{evaluation.trait} is not a case-control trait, so it has no ROC curve")
@@ -37,7 +37,7 @@ def roc_plot(evaluation: Evaluation) -> Figure:
     return literal(figure)
 
 
-def quantile_plot(evaluation: Evaluation) -> Figure:
+def plot_quantiles(evaluation: Evaluation) -> Figure:
     """The odds ratio, or the trait's mean, in each quantile of the score."""
     binary = evaluation.cases is not None
     label = "Odds ratio" if binary else f"Mean {shorten(evaluation.trait)}"
@@ -76,21 +76,23 @@ def findings(evaluation: Evaluation) -> list[str]:
 
 def evaluation_page(evaluation: Evaluation, matching: tuple[str, ...] = ()) -> Page:
     """The report, with any notes on how the weights were matched to the genotypes."""
-    shown = "odds of being a case, relative to the quantiles drawn without an interval"
+    shown = "odds of being a case, relative to the quantiles that have no interval"
     if evaluation.cases is None:
         shown = "mean of the trait"
-    plots: list[Block] = [Plot(quantile_plot(evaluation), f"From the lowest scores to the highest: the {shown}.")]
+    plots: list[Block] = [Plot(plot_quantiles(evaluation), f"From the lowest scores to the highest: the {shown}.")]
     if evaluation.roc is not None:
         caption = "Each threshold on the score flags some cases and some controls. The dashed line is chance."
-        plots.append(Plot(roc_plot(evaluation), caption))
+        plots.append(Plot(plot_roc(evaluation), caption))
+    if len(evaluation.quantiles.partition_by("name")) > len(SERIES):
+        plots.append(f"The plots show the first {len(SERIES)} scores.")
     metrics = evaluation.metrics.with_columns(pl.col("metric").replace(_LABELS))
     backwards = evaluation.metrics.filter(pl.col("high") < 0, metric="r")["name"]
     return Page(
         f"Predicting {evaluation.trait}",
         findings(evaluation),
         [
-            Section("Accuracy", [*plots, Table(metrics)]),
-            Section("By quantile", [Table(evaluation.quantiles)]),
+            Section("Accuracy", [*plots, Table(headed(metrics))]),
+            Section("By quantile", [Table(headed(evaluation.quantiles), f"Each estimate is the {shown}.")]),
             Section("Notes", [Bullets([*evaluation.notes, *matching])]),
         ],
         [f"{name} runs against the trait; check its effect alleles and the trait's coding." for name in backwards],

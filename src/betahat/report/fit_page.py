@@ -16,12 +16,18 @@ _LOCUS_COLUMNS = {
     "chrom": "Chr.",
     "start": "Start",
     "end": "End",
-    "probability": "Probability",
     "lead": "Lead variant",
     "lead_pip": "Its PIP",
     "size": "Set size",
+    "probability": "Its probability",
     "strained": "Strained",
     "nearest_gene": "Nearest gene",
+}
+_TRACE_CAPTIONS = {
+    "bound": "The variational fit should rise and level off.",
+    "heritability": "A line for each chain. They should mingle after the shaded burn-in.",
+    "causal": "This count includes effects too small to detect, so it wanders slowly. Convergence is not judged by "
+    "it, and it is no estimate of the number of causal variants.",
 }
 
 
@@ -47,7 +53,8 @@ def _genome(fit: Fit) -> list[Block]:
             fit_plots.plot_manhattan(fit),
             "A variant's local false discovery rate (fdr) is the probability that it has no effect, given all the "
             "others. Variants in strong LD share one signal's probability, so a certain locus may have no variant "
-            f"above the lines. Rates below {fit_plots.LEAST_FDR:f} are drawn at that value."
+            "above the lines; green dots at the top show the loci. "
+            f"Rates below {fit_plots.LEAST_FDR:f} are drawn at that value."
             + (" Variants with no position are drawn at their chromosome's start." if unplaced else ""),
         )
     ]
@@ -75,7 +82,8 @@ def _loci(fit: Fit) -> list[Block]:
     plots = [
         Plot(
             fit_plots.plot_locus(fit, locus),
-            f"Probability {probability:.2f}; {sentences.count(size, 'variant')} in the credible set.",
+            f"A set of {sentences.count(size, 'variant')}, with probability {probability:.2f}. The p-values are "
+            f"those of {'the cohort' if fit.people else 'the first study'} alone.",
         )
         for locus, probability, size in placed.select("locus", "probability", "size").iter_rows()
     ]
@@ -152,10 +160,5 @@ def _convergence(fit: Fit) -> list[Block]:
             f" R-hat, which is near 1 when the chains agree, is {cell(fit.diagnostics['r_hat'])}, and the draws "
             f"are worth {cell(fit.diagnostics['effective_samples'])} independent ones."
         )
-    caption = (
-        "The variational fit should rise and level off."
-        if fit.inference == "vb"
-        else "A line for each chain. They should mingle after the shaded burn-in."
-    )
     traces = [name for name in fit_plots.TRACES if name in fit.traces and fit.traces[name].size]
-    return [said, *(Plot(fit_plots.plot_trace(fit, name), caption) for name in traces)]
+    return [said, *(Plot(fit_plots.plot_trace(fit, name), _TRACE_CAPTIONS[name]) for name in traces)]

@@ -9,6 +9,7 @@ from betahat.errors import InputError
 from betahat.report.canvas import (
     BLUE,
     FONT,
+    GREEN,
     GREY,
     INK,
     ORANGE,
@@ -34,13 +35,15 @@ _TRACE_POINTS = 500
 
 
 def plot_manhattan(fit: Fit) -> Figure:
-    """−log10 of each variant's local false discovery rate along the genome, with lines at 0.05 and 0.1."""
+    """−log10 of each variant's local false discovery rate by position, with lines at 0.05 and 0.1, and the loci."""
     variants = fit.variants.select("id", "chrom", "pos", "fdr")
     if variants["pos"].count() < len(variants) / 2:
         variants = variants.with_columns(pos=pl.int_range(pl.len()))
     y = -np.log10(variants["fdr"].clip(LEAST_FDR).to_numpy())
     genome = GenomeAxes.of(variants, "−log₁₀ local fdr", 0, np.nanmax(y, initial=1.5))
     genome.scatter(y)
+    leads = genome.x[variants["id"].is_in(fit.loci["lead"].implode()).fill_null(False).to_numpy()]
+    scatter(genome.axes, leads, np.full(len(leads), genome.axes.get_ylim()[1]), GREEN, 4, clip_on=False)
     genome.highlight(y, y >= -np.log10(0.05), variants["id"])
     axes, right = genome.axes, genome.axes.get_xlim()[1]
     for rate, dashes, side in ((0.05, "--", "bottom"), (0.1, ":", "top")):

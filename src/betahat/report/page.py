@@ -71,6 +71,12 @@ class Table:
         return [[cell(value) for value in row] for row in self.frame.head(self.limit).iter_rows()]
 
 
+def headed(frame: pl.DataFrame) -> pl.DataFrame:
+    """A table of estimates with headings for a reader."""
+    special = {"mean": "Estimate", "low": "95% from", "high": "to"}
+    return frame.rename(lambda name: special.get(name, name.capitalize()))
+
+
 @dataclass(frozen=True)
 class Bullets:
     """A list of sentences."""

@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from betahat.analyses.qc import QC
 from betahat.errors import InputError
 from betahat.report.canvas import BLUE, INK, ORANGE, PALE, canvas
-from betahat.report.page import Bullets, Page, Plot, Section, Table
+from betahat.report.page import Bullets, Page, Plot, Section, Table, dropped_blocks
+from betahat.report.sentences import count
 
 
-def components_plot(result: QC, first: int = 1, second: int = 2) -> Figure:
+def plot_components(result: QC, first: int = 1, second: int = 2) -> Figure:
     """How densely people lie on two principal components."""
     shares = result.variance_explained
     if not 1 <= min(first, second) <= max(first, second) <= len(shares):
@@ -38,10 +39,12 @@ def _histogram(values: pl.Series, limit: float, xlabel: str, ylabel: str) -> Plo
 def findings(result: QC) -> list[str]:
     """What passed, and who is related."""
     people, variants = result.genotypes.shape
+    pairs, twins = len(result.relatives), int(result.relatives["duplicate"].sum())
+    related = f"It found {count(pairs, 'pair')} of relatives, and removed at least one of each."
+    related += f" Duplicates or identical twins make up {count(twins, 'pair')}." if twins else ""
     return [
         f"{people:,} of {len(result.people):,} people and {variants:,} of {len(result.variants):,} variants pass.",
-        f"Pairs of relatives found: {len(result.relatives):,}, "
-        f"of which duplicates or identical twins: {result.relatives['duplicate'].sum():,}.",
+        related if pairs else "It found no duplicates or relatives.",
     ]
 
 
@@ -58,22 +61,22 @@ def qc_page(result: QC) -> Page:
         plots.append(_histogram(variants["info"], filters.min_info, "Imputation quality", "Variants"))
     caption = "Darker cells hold more people. Separate clouds are separate ancestries or batches."
     ancestry = [
-        Plot(components_plot(result, first, first + 1), caption)
+        Plot(plot_components(result, first, first + 1), caption)
         for first in (1, 3)
         if first < len(result.variance_explained)
     ]
     limits = {name: limit for name, limit in asdict(filters).items() if limit is not None}
     if "max_relatedness" in limits:
         del limits["max_kinship"]
-    reasons = result.dropped.group_by("kind", "reason", maintain_order=True).len("count")
+    options = pl.DataFrame({"Option": [f"--{name.replace('_', '-')}" for name in limits], "Limit": [*limits.values()]})
     return Page(
         "Quality control",
         findings(result),
         [
             Section("Ancestry", ancestry),
             Section("Call rates and frequencies", plots),
-            Section("What was left out", [Table(reasons)] if len(reasons) else []),
-            Section("Limits", [Table(pl.DataFrame({"filter": list(limits), "limit": list(limits.values())}))]),
+            Section("Left out", dropped_blocks(result.dropped)),
+            Section("Limits", [Table(options)]),
             Section("Notes", [Bullets(result.notes)]),
         ],
     )

@@ -116,7 +116,7 @@ def _studies(fit: Fit) -> list[str]:
     said += [
         f"Study {study.name} shares people with "
         + " and ".join("the cohort" if other == "cohort" else other for other in study.overlap_with)
-        + "."
+        + "; they were counted once."
         for study in fit.studies
         if study.used and study.overlap_with
     ]
