@@ -1,0 +1,97 @@
+"""Small simulated stand-ins for the files that docs/recipes.md names."""
+
+import gzip
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+import betahat
+from betahat import Design, StudyDesign
+
+DESIGN = Design(
+    people=600,
+    test_people=400,
+    variants=2000,
+    causal=12,
+    prevalence=0.3,
+    studies=(
+        StudyDesign(people=1500, shared_people=600),
+        StudyDesign(people=4000),
+        StudyDesign(people=4000),
+        StudyDesign(people=4000, correlation=0.5, signed=False),
+    ),
+)
+
+
+def _traits(cohort, path):
+    rng, count = np.random.default_rng(0), len(cohort.phenotype)
+    columns = {"age": rng.integers(40, 70, count), "sex": rng.choice(["F", "M"], count)}
+    table = cohort.genotypes.people.select("IID", cad=1 + cohort.phenotype.astype(int), **columns)
+    table.reverse().write_csv(path, separator="\t")
+
+
+def case_control(data, folder):
+    betahat.write_bed(data.cohort.genotypes, folder / "cohort")
+    betahat.write_bed(data.test.genotypes, folder / "patients")
+    _traits(data.cohort, folder / "traits.tsv")
+    consortium, biobank, older, lipids = data.studies
+    betahat.write_ssf(consortium, folder / "consortium.tsv.gz")
+    betahat.write_ssf(biobank, folder / "biobank.tsv.gz")
+    reversed_odds = (-pl.col("z") * pl.col("se")).exp()
+    older.table.select(SNP="id", A1="other_allele", A2="effect_allele", OR=reversed_odds, SE="se").write_csv(
+        folder / "older.txt", separator=" "
+    )
+    lipids.table.select(SNP="id", P=pl.col("log_p").exp()).write_csv(folder / "lipids.txt", separator=" ")
+
+
+def public_height(data, folder):
+    """The cohort stands in for 1000 Genomes, with 500 Europeans."""
+    panel = data.cohort.genotypes
+    for name in "1kg", "maps":
+        (folder / name).mkdir()
+    labels = np.where(np.arange(panel.shape[0]) < 500, "EUR", "AFR")
+    panel.people.select(sample="IID", super_pop=labels).write_csv(folder / "1kg/samples.panel", separator="\t")
+    for (chrom,), variants in panel.variants.group_by("chrom"):
+        betahat.write_bed(
+            panel.take_variants((panel.variants["chrom"] == chrom).to_numpy()), folder / f"1kg/chr{chrom}"
+        )
+        variants.select("pos", chr="chrom", cM=pl.col("pos") / 1e6).write_csv(
+            folder / f"maps/chr{chrom}.gmap", separator="\t"
+        )
+    genes = panel.variants.gather_every(20).select(
+        gene=pl.format("GENE{}", pl.row_index()), chrom="chrom", start="pos", end=pl.col("pos") + 20_000
+    )
+    genes.write_csv(folder / "genes.tsv", separator="\t")
+    betahat.write_ssf(replace(data.studies[1], effective_n=False), folder / "height.fastGWA.gz")
+
+
+def imputed_cohort(data, folder):
+    """Dosages as an imputation server gives them: no rsIDs, and every fiftieth variant of poor quality."""
+    genotypes = data.test.genotypes
+    _traits(data.test, folder / "new.tsv")
+    weights = data.truth.filter("causal").with_columns(frequency=None)
+    betahat.write_weights(weights, folder / "PGS000018.txt.gz")
+    copies = genotypes.to_array().T
+    dosages = (copies + np.random.default_rng(0).normal(0, 0.04, copies.shape)).clip(0, 2)
+    header = [
+        "##fileformat=VCFv4.2",
+        '##INFO=<ID=R2,Number=1,Type=Float,Description="">',
+        '##FORMAT=<ID=DS,Number=A,Type=Float,Description="">',
+        "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *genotypes.people["IID"]]),
+    ]
+    sites = genotypes.variants.select(
+        pl.format("chr{}", "chrom"),
+        "pos",
+        id=pl.lit("."),
+        ref="other_allele",
+        alt="effect_allele",
+        qual=pl.lit("."),
+        filter=pl.lit("PASS"),
+        info=pl.when(pl.row_index() % 50 == 0).then(pl.lit("R2=0.2")).otherwise(pl.lit("R2=0.95")),
+        format=pl.lit("DS"),
+    )
+    (folder / "imputed").mkdir()
+    for (chrom,), rows in sites.hstack(pl.DataFrame(dosages, orient="row")).group_by("chrom"):
+        text = "\n".join([*header, rows.write_csv(separator="\t", include_header=False, float_precision=3)])
+        (folder / f"imputed/{chrom}.dose.vcf.gz").write_bytes(gzip.compress(text.encode(), 1))
