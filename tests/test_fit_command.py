@@ -97,6 +97,8 @@ def test_bad_input_gets_one_line_and_no_output(spoil, file, cause):
         ("", "give a cohort"),
         ("--sumstats signed.csv", "needs --ld"),
         ("--genotypes other --genotypes=cohort --pheno pheno.csv", "give --genotypes once"),
+        ("--sumstats signed.csv --ld chr1 chr2", "a quoted pattern"),
+        ("--genotypes cohort --pheno other.csv --pheno pheno.csv", "give --pheno once"),
         ("--sumstats signed.csv --ld cohort --keep ids.txt", "--keep needs --genotypes"),
         ("--sumstats signed.csv,n=0 --ld cohort", "not a number of people"),
         ("--sumstats signed.csv --sumstats p.csv,name=signed --ld cohort", "both studies are named signed"),

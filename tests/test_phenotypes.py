@@ -129,6 +129,7 @@ def test_covariates_from_several_files(save):
         (["IID a b", *rows("{iid} {} 1", Y)], {}, "--pheno-name, from a, b"),
         (["IID a b", *rows("{iid} {} 1", Y)], {"pheno_name": "c"}, "no column is named c"),
         (["IID a b", *rows("{iid} {} x{iid}", Y)], {"covar_names": ["b"]}, "30 levels"),
+        (["IID a b", *rows("{iid} {} {}", Y, ["inf", *Y[1:]])], {"covar_names": ["b"]}, "b has an infinite"),
         (["IID a b", *rows("{iid} {} {}", Y, [1, "NA", "NA"] * 10)], {"covar_names": ["b"]}, "above all b"),
     ],
 )

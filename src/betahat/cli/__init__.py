@@ -30,17 +30,24 @@ COMMANDS = (
     "simulate",
 )
 """Each is the function of that name in the module of that name."""
+_PATTERNS = ("--genotypes", "--ld", "--reference")
 
 
 def _refuse_repeats(command: click.Command, words: list[str]) -> None:
-    """Click would keep the last of two values in silence, as of one --genotypes for each chromosome."""
+    """Refuse two values for one option. Click would keep the last in silence, or not name the option."""
     given = [word.partition("=")[0] for word in words]
     for option in command.params:
         if isinstance(option, click.Option) and not (option.multiple or option.is_flag):
             name = option.opts[0]
+            if name in _PATTERNS and (given.count(name) > 1 or _expanded(name, words)):
+                raise click.UsageError(f"give {name} once; name several files with a quoted pattern, as 'chr{{1..22}}'")
             if given.count(name) > 1:
-                several = "; name several files with a pattern, such as 'chr{1..22}'" if name == "--genotypes" else ""
-                raise click.UsageError(f"give {name} once{several}")
+                raise click.UsageError(f"give {name} once")
+
+
+def _expanded(name: str, words: list[str]) -> bool:
+    """Whether several words follow the option, as when the shell expands a pattern."""
+    return any(word == name and not later.startswith("-") for word, later in zip(words, words[2:], strict=False))
 
 
 class _Commands(click.Group):

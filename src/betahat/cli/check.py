@@ -23,7 +23,7 @@ def check(
     out: Path | None,
     overwrite: bool,
 ) -> None:
-    """Show how summary files are read, and whether they suit the model and the LD.
+    """Show how summary files are read, and whether they suit the LD.
 
     \b
     Examples:

@@ -16,7 +16,7 @@ from betahat.cli.progress import say, working
 @click.option("--out", type=options.FILE, metavar="DIR", help="The folder to write.  [default: a new betahat-demo]")
 @options.overwrite
 def demo(seed: int, threads: int | None, quiet: bool, out: Path | None, overwrite: bool) -> None:
-    """Simulate a small cohort and three studies, fit them, and write a report.
+    """Simulate a small cohort and three studies, and fit them.
 
     \b
     Example:

@@ -59,7 +59,7 @@ def evaluate(
     out: Path,
     overwrite: bool,
 ) -> None:
-    """Measure how well scores predict a trait in new people, or compare models by cross-validation.
+    """Measure accuracy, in new people or by cross-validation.
 
     With neither --weights nor --scores, it cross-validates the cohort alone, the studies alone, IGESS and the
     joint model on the same folds.

@@ -29,7 +29,7 @@ def ldsc(
     out: Path,
     overwrite: bool,
 ) -> None:
-    """Heritability, confounding and genetic correlation by LD score regression.
+    """Heritability and genetic correlation by LD score regression.
 
     \b
     Example:

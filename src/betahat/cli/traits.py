@@ -45,7 +45,7 @@ def traits(
     overwrite: bool,
     **settings: Any,
 ) -> None:
-    """Fit several traits together: weights, genetic correlations, shared loci.
+    """Weights, correlations and shared loci of several traits.
 
     \b
     Examples:

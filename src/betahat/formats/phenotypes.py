@@ -65,7 +65,10 @@ def _covariate(cells: pl.Series, used: np.ndarray, source: str | Path) -> dict[s
         raise InputError(f"{source}: nobody with the trait has a value of {cells.name}; leave that covariate out")
     numeric = present.str.contains(r"^[-+−]?(?:[\d.,' ]+(?:[eEdD][-+]?\d+)?|(?i:inf))$") & (present != "-9")
     if 2 * numeric.sum() >= (present != "-9").sum():
-        return {cells.name: _without_missing_code(numbers(cells, source).to_numpy())}
+        values = numbers(cells, source).to_numpy()
+        if np.isinf(values).any():
+            raise InputError(f"{source}: {cells.name} has an infinite value; mark it as missing")
+        return {cells.name: _without_missing_code(values)}
     cells = cells.set(cells == "-9", None)
     spelling = cells.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     levels = pl.DataFrame({"key": spelling, "name": cells}).filter(used).drop_nulls().group_by("key").min().sort("key")
