@@ -45,6 +45,7 @@ def dense_source(z, correlation, scale):
         size=np.array([np.mean(scale**2)]),
         panel=np.inf,
         noise=np.zeros(1),
+        place=np.zeros(1),
         outliers=np.empty(0, int),
     )
 

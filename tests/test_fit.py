@@ -120,6 +120,30 @@ def test_a_study_with_its_own_ld_uses_it(data):
     assert result.variants["pip"][CAUSAL].min() > 0.9
 
 
+def test_the_first_studys_own_ld_sets_its_scale(data):
+    _, cohort, same, _ = data
+    own = betahat.build_ld(cohort.genotypes)
+    rare = replace(own, variants=own.variants.with_columns(frequency=0.05))
+    assert_finds_the_truth(betahat.fit(None, [replace(same, ld=own)], rare, options=QUICK))
+
+
+def test_excluded_variants_are_not_imputed_back(data):
+    _, cohort, same, _ = data
+    row = np.arange(360)
+    typed = cohort.take_variants(row % 2 == 0)
+    chosen = typed.take_variants((row[::2] < 240) | (row[::2] > 290), "in an excluded region")
+    fitted = betahat.fit(chosen, [same], panel(sample(500, 5)[0]), inference="vb").variants
+    assert set(fitted["pos"] // 1000 - 1) ^ set(row) <= set(range(239, 292))
+    assert not set(fitted["pos"] // 1000 - 1) & set(range(240, 291))
+
+
+def test_parts_of_one_study_are_not_taken_for_two(data):
+    _, cohort, same, _ = data
+    parts = [replace(same, name=name, table=same.table.slice(start, 180)) for name, start in (("a", 0), ("b", 180))]
+    with pytest.raises(InputError, match="parts of one study"):
+        betahat.fit(None, parts, cohort.genotypes)
+
+
 def test_threads_change_nothing_and_seeds_do():
     copies = linked_copies(200, [100] * 340, 1)
     trait = copies[:, ::3000].sum(axis=1) + np.random.default_rng(0).standard_normal(200)

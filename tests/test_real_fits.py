@@ -95,3 +95,18 @@ def test_mismatched_ld_is_recognised_and_nothing_explodes(shared, small_panel):
     assert any("disagree with the LD" in note for note in result.notes)
     assert result.variants["beta"].abs().max() < (study.table["z"] * study.table["se"]).abs().max()
     assert result.heritability.high < 0.01
+
+
+def test_a_large_regional_study_adds_no_loci_elsewhere(shared, small_panel):
+    names = "height_ukb_chr22.fastGWA.gz", "height_yengo2022_eur_chr22_part.txt.gz"
+    studies = [betahat.read_study(shared / "sumstats" / name) for name in names]
+    options = betahat.FitOptions(chains=2, max_iterations=500)
+    alone, result = (betahat.fit(None, given, small_panel, options=options) for given in (studies[:1], studies))
+    before, after = (fit.loci.filter(pl.col("start") > 20e6).height for fit in (alone, result))
+    assert abs(after - before) <= 3
+    assert any("could not be settled" in note for note in result.notes)
+
+
+def test_the_cohorts_own_mixed_model_results_are_left_out(shared):
+    own = betahat.read_study(shared / "mouse_hs/gemma_lmm_CD8.assoc.txt.gz", n=1410)
+    assert not betahat.fit(mice(shared, "CD8"), [own], inference="vb").studies[0].used

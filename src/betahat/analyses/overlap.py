@@ -22,6 +22,10 @@ _MOST_SHARED = 0.9
 """Past this c, subtracting one study from another leaves mostly error."""
 _LEAST_LEFT = 0.05
 """The share of a study's size that must remain after a subtraction."""
+_OVERSHOOT = -0.15
+"""A corrected study whose z-scores correlate this much against those subtracted would predict them in reverse."""
+SUSPICIOUS = 0.2
+"""An estimate of c that is too large to pass over, even if it is not significant."""
 _RIDGE = 0.01
 
 
@@ -57,6 +61,8 @@ class _Source:
             reason = " ".join(self.sentences)
         elif self.partners:
             reason = f"It shares people with {' and '.join(self.partners)}, and is used unchanged."
+        elif max(map(abs, self.estimates), default=0) > SUSPICIOUS:
+            reason = "Shared people could not be ruled out, and were not removed: the test has too little to go on."
         else:
             reason = "No shared people were found." if self.estimates else "It could not be tested for shared people."
         variants, overlap = self.study.table["z"].count(), max(self.estimates, key=abs, default=None)
@@ -109,12 +115,12 @@ def _test(meter: OverlapMeter, first: _Source, later: list[_Source]) -> list[tup
     return found
 
 
-def _nested_c(inner: _Source, outer: _Source, overlap: Overlap) -> float | None:
-    """The exact c of one source lying wholly inside the other, if the estimate agrees with that."""
+def _nested_c(inner: _Source, outer: _Source, overlap: Overlap, slack: float = 0.1) -> float | None:
+    """The exact c of one source lying wholly inside the other, if the estimate is within `slack` of that."""
     if not (inner.size and outer.size and overlap.c and overlap.se):
         return None
     nested = float(np.sqrt(inner.size / outer.size))
-    return nested if abs(overlap.c - nested) < 2 * overlap.se + 0.1 * nested else None
+    return nested if abs(overlap.c - nested) < 2 * overlap.se + slack * nested else None
 
 
 def _lies_inside(inner: _Source, outer: _Source, overlap: Overlap) -> bool:
@@ -126,7 +132,7 @@ def _lies_inside(inner: _Source, outer: _Source, overlap: Overlap) -> bool:
 
 def _separate(first: _Source, other: _Source, overlap: Overlap, ld: LD | Genotypes, workers: Workers) -> None:
     """Subtract `first` from `other`, or leave `other` out."""
-    c, name = _nested_c(first, other, overlap) or overlap.c or 0.0, first.study.name
+    c, name = _nested_c(first, other, overlap, slack=0.03) or overlap.c or 0.0, first.study.name
     partner = "the cohort" if name == COHORT else name
     sharing = f"shares people with {partner} (c = {min(c, 1):.2f})"
     if not (first.study.signed and other.study.signed):
@@ -138,6 +144,9 @@ def _separate(first: _Source, other: _Source, overlap: Overlap, ld: LD | Genotyp
     corrected = subtract(other.study, first.study, c, ld, workers)
     if corrected.table["z"].count() < 0.5 * other.study.table["z"].count():
         other.leave_out(f"it {sharing}, and has too few of its own at most variants")
+        return
+    if np.sign(c) * pl.select(pl.corr(first.study.table["z"], corrected.table["z"])).item() < _OVERSHOOT:
+        other.leave_out(f"it {sharing}, and subtracting them overshoots, as it does with mixed-model results")
         return
     other.study = corrected
     other.sentences.append(f"It {sharing}; their part was subtracted.")

@@ -80,9 +80,9 @@ def pose(
     cohort: Cohort | None, studies: Sequence[Study], ld: LD | Genotypes | None, *, igess: bool, workers: Workers
 ) -> Problem:
     """Check the evidence and line it up."""
-    _check_evidence(cohort, studies, ld, igess)
+    _check_evidence(cohort, studies, igess)
     if cohort is None:
-        problem = _summaries_alone(studies, ld or studies[0].ld, workers)  # type: ignore[arg-type]
+        problem = _summaries_alone(studies, ld, workers)
     elif igess or not studies:
         problem = _on_cohort(_varying(cohort, workers), studies, igess, workers)
     else:
@@ -91,13 +91,11 @@ def pose(
     return replace(_separated(problem, workers), dropped=pl.concat(lost, rechunk=False))
 
 
-def _check_evidence(cohort: Cohort | None, studies: Sequence[Study], ld: LD | Genotypes | None, igess: bool) -> None:
+def _check_evidence(cohort: Cohort | None, studies: Sequence[Study], igess: bool) -> None:
     if cohort is None and (igess or not studies):
         raise InputError(
             "IGESS needs a cohort" if igess else "there is nothing to fit: give a cohort, studies, or both"
         )
-    if cohort is None and ld is None and studies[0].ld is None:
-        raise InputError("without a cohort, studies need LD: give genotypes of the same ancestry, or an LD folder")
     if len(studies) > MAX_STUDIES and not igess:
         raise InputError(f"{len(studies)} studies are past the limit of {MAX_STUDIES}; meta-analyse some of them first")
     for name, count in Counter(["cohort", *(study.name for study in studies)]).items():
@@ -143,13 +141,24 @@ def _on_cohort(cohort: Cohort, studies: Sequence[Study], igess: bool, workers: W
     )
 
 
-def _summaries_alone(studies: Sequence[Study], panel: LD | Genotypes, workers: Workers) -> Problem:
-    ld = panel if isinstance(panel, LD) else build_ld(panel, workers=workers)
+def _summaries_alone(studies: Sequence[Study], panel: LD | Genotypes | None, workers: Workers) -> Problem:
+    """The fit takes the LD of the study that it reports, by whose frequencies effects are standardised."""
+    given = build_ld(panel, workers=workers) if isinstance(panel, Genotypes) else panel
+    ld = min(studies, key=lambda study: not study.signed).ld or given
+    if ld is None:
+        raise InputError("without a cohort, studies need LD: give genotypes of the same ancestry, or an LD folder")
+    studies = [replace(study, ld=None if (own := study.ld or given) is ld else own) for study in studies]
     aligned = sorted(_aligned(studies, ld.variants, workers), key=lambda study: not study.signed)
     if not aligned[0].signed:
         raise InputError(
             f"{aligned[0].source or aligned[0].name}: p-values alone give no effects; add a cohort or a signed study"
         )
+    for study in aligned[1:]:
+        if not (_in_any([study]) & _in_any(aligned[:1])).any():
+            raise InputError(
+                f"{study.source or study.name}: it has no variant in common with {aligned[0].name}, so cannot inform "
+                "it; if they are parts of one study, join them into one file"
+            )
     kept = _in_any(aligned)
     lost = pl.concat([ld.dropped, dropped("variant", ld.variants["id"].filter(~kept), ld.name, "in no study")])
     ld = ld.take(kept)
@@ -164,8 +173,9 @@ def _in_any(studies: Sequence[Study]) -> NDArray[np.bool_]:
 def _cohort_and_ld(cohort: Cohort, studies: Sequence[Study], panel: LD | Genotypes | None, workers: Workers) -> Problem:
     if panel is None:
         genotypes = usable_variants(cohort.genotypes)
+        covariates = cohort.basis[:, 1:] if cohort.basis.shape[1] > 1 else None
         widest = int(np.clip(_JOINT_ENTRIES / genotypes.shape[1] / (len(studies) + 2), 256, 1024))
-        ld = build_ld(genotypes, max_block=widest, workers=workers)
+        ld = build_ld(genotypes, max_block=widest, basis=covariates, workers=workers)
         aligned = _aligned(studies, ld.variants, workers)
         return Problem(ld.variants, ld.bounds, replace(cohort, genotypes=genotypes), ld, aligned, dropped=ld.dropped)
     ld = panel if isinstance(panel, LD) else build_ld(panel, workers=workers)

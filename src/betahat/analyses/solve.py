@@ -62,10 +62,10 @@ class Model:
     def _prior(self, share: float, log_variance: Floats) -> Prior:
         name, people, count = self.method.prior, self.evidence.people, len(log_variance)
         if len(people) > 1:
-            members = [Member(people[0])] * (len(people) - len(self.studies))
-            members += [
-                Member(size, study.signed, study.table["n"].count() > 0)
-                for study, size in zip(self.studies, people[len(members) :], strict=True)
+            known = [(True, True)] * (len(people) - len(self.studies))
+            known += [(study.signed, study.table["n"].count() > 0) for study in self.studies]
+            members = [
+                Member(n, *facts, part) for n, facts, part in zip(people, known, self.evidence.coverage, strict=True)
             ]
             return Joint(members, adaptive.RATIOS if name == "auto" else np.ones(1), pi=0.003 * share)
         if name == "ash":

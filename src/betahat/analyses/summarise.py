@@ -11,6 +11,7 @@ from scipy.special import log_ndtr
 
 from betahat.analyses.liability import liability_factor, ordinal_factor
 from betahat.analyses.loci import find_loci
+from betahat.analyses.overlap import SUSPICIOUS
 from betahat.analyses.results import Fit, Interval, StudyVerdict
 from betahat.analyses.solve import Model
 from betahat.data.variants import VARIANT_SCHEMA, Floats, dropped, genome_order
@@ -54,12 +55,20 @@ def _single_snp_log_p(model: Model) -> pl.Series:
     return pl.Series(math.log(2) + log_ndtr(-np.abs(cohort.z) * cohort.unit / trait.std()))
 
 
+def _prior_share(posterior: Posterior) -> float:
+    """The learnt prior probability of an effect. Where that varies by variant or by trait, it is the mean PIP."""
+    found, share = posterior.parameters, posterior.pip[0].mean()
+    if "annotation_log_odds" not in found and ("pi" in found or "weights" in found):
+        share = found["pi"].mean() if "pi" in found else 1 - found["weights"][:, 0].mean()
+    return float(np.clip(share, 1e-12, 1 - 1e-12))
+
+
 def _variant_table(model: Model, posterior: Posterior, factor: Floats) -> pl.DataFrame:
     method, problem, pip, fdr = model.method, model.problem, posterior.pip[0], posterior.fdr[0]
     order, running = np.argsort(fdr), np.empty(len(fdr))
     running[order] = np.cumsum(fdr[order]) / np.arange(1, len(fdr) + 1)
     published = "h" in posterior.parameters and method.inference == "mcmc" and len(pip) > 2
-    prior = (1 - 1 / len(pip)) / math.log(len(pip)) if published else np.clip(pip.mean(), 1e-12, 1 - 1e-12)
+    prior = (1 - 1 / len(pip)) / math.log(len(pip)) if published else _prior_share(posterior)
     table = problem.variants.select(
         *VARIANT_SCHEMA,
         beta=posterior.mean[0] * factor,
@@ -107,11 +116,21 @@ def _risk(model: Model, posterior: Posterior) -> dict[str, float] | None:
     return {"intercept": threshold * math.sqrt(1 + slope**2 * variance), "slope": slope, "case_share": share}
 
 
+def _correlation(posterior: Posterior, source: int) -> Interval:
+    """VB has one value. It gets Fisher's interval, as if the effects that it is sure of were a sample."""
+    draws = posterior.parameters["effect_correlation"][:, source]
+    if len(draws) > 1 or source == 0:
+        return interval(draws)
+    error = 1.96 / math.sqrt(max(float(posterior.pip[0] @ posterior.pip[0]) - 3, 0.1))
+    low, high = np.tanh(np.arctanh(np.clip(draws[0], -0.99, 0.99)) + np.array([-error, error]))
+    return Interval(float(draws[0]), float(min(low, draws[0])), float(max(high, draws[0])))
+
+
 def _carry_over(correlation: Interval) -> str:
     if correlation.high < -0.3:
         return "Its effects run the other way, and were used so: check its effect allele and how its trait is coded."
-    if correlation.low > 0.7:
-        return "Its effects carry over almost fully."
+    if correlation.low > 0.5 and correlation.mean > 0.8:
+        return "Its effects carry over well."
     if correlation.low > 0.1:
         return "Its effects carry over in part."
     return "Its effects hardly carry over." if correlation.high < 0.3 else "How far its effects carry over is unclear."
@@ -136,7 +155,7 @@ def study_verdicts(model: Model, posterior: Posterior) -> tuple[StudyVerdict, ..
                 f"It has p-values only; {shared:.0%} of its signal is at variants with an effect in the first source."
             )
             return replace(verdict, reason=f"{verdict.reason} {reason}")
-        found = interval(posterior.parameters["effect_correlation"][:, first + number])
+        found = _correlation(posterior, first + number)
         return replace(verdict, effect_correlation=found, reason=f"{verdict.reason} {_carry_over(found)}")
 
     return tuple(map(complete, model.problem.verdicts))
@@ -159,6 +178,14 @@ def _notes(model: Model, heritability: Interval) -> tuple[str, ...]:
                 f"The z-scores of {name} disagree with the LD in most blocks, so they were given less weight and "
                 "fine-mapping is unreliable. LD of the study's own ancestry would do better."
             )
+    if len(model.problem.verdicts) + bool(model.evidence.cohort) > 1:
+        for verdict in model.problem.verdicts:
+            unsure = verdict.overlap is None or abs(verdict.overlap) > SUSPICIOUS
+            if verdict.used and unsure and not verdict.overlap_with:
+                notes.append(
+                    f"Whether {verdict.name} shares people with another source could not be settled. If it does, "
+                    "they count twice: leave it out unless you know that it is separate."
+                )
     if heritability.mean > 1:
         notes.append("Heritability is above 1, so the sample size or the LD is wrong for this study.")
     return tuple(notes)

@@ -1,6 +1,6 @@
 """One list of variants for a cohort and an outside LD reference that cover different ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -59,13 +59,26 @@ class Union:
         return moved
 
 
+def _imputable(ld: LD, typed: NDArray[np.bool_], left_out: Sequence[Variants]) -> NDArray[np.bool_]:
+    """The variants beside a typed one in their block, but for those that were left out of the cohort on purpose."""
+    unwanted = np.zeros(len(typed), bool)
+    for part in left_out:
+        for keys in ["id"], ["chrom", "pos"]:
+            unwanted[ld.variants.with_row_index().join(part, on=keys, how="semi")["index"].to_numpy()] = True
+    block = np.repeat(np.arange(len(ld.blocks)), np.diff(ld.bounds))
+    known = pl.when("known").then("typed")
+    beside = (known.forward_fill() | known.backward_fill()).fill_null(False)
+    frame = pl.DataFrame({"block": block, "typed": typed, "known": typed | unwanted})
+    return frame.select(beside.over("block")).to_series().to_numpy()
+
+
 def unite(genotypes: Genotypes, ld: LD, wanted: NDArray[np.bool_], workers: Workers) -> Union:
     """Join the cohort's variants to those of the reference's that it has or that are `wanted`."""
     match = match_variants(with_frequency(genotypes), ld.variants, genotypes.name)
     row, sign = np.full(len(ld.variants), -1), np.ones(len(ld.variants))
     known = match.sign != 0
     row[match.ours[known]], sign[match.ours[known]] = match.theirs[known], match.sign[known]
-    kept = wanted | (row >= 0)
+    kept = (row >= 0) | (wanted & _imputable(ld, row >= 0, genotypes.left_out))
     ld, row, sign = ld.take(kept), row[kept], sign[kept]
     deviation = np.sqrt((2 * ld.variants["frequency"] * (1 - ld.variants["frequency"])).to_numpy())
     stores, rows = list(genotypes.stores), genotypes.rows[row]

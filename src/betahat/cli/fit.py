@@ -66,7 +66,7 @@ def fit(
     overwrite: bool,
     **settings: Any,
 ) -> None:
-    """Find loci, heritability and score weights in a cohort, studies, or both.
+    """Loci, heritability and weights from a cohort, studies or both.
 
     \b
     Examples:
@@ -122,7 +122,11 @@ def check_studies(
     if not studies:
         return []
     from betahat.analyses.check import check
+    from betahat.analyses.ld import build_ld
+    from betahat.data.genotypes import Genotypes
 
+    if result.model == "joint" and isinstance(ld, Genotypes):
+        ld = build_ld(ld, max_block=512, workers=workers)
     unused = {study.name for study in result.studies if not study.used}
 
     def examine(study: "Study") -> "Check":

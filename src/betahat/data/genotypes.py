@@ -106,6 +106,8 @@ class Genotypes:
     dropped: Dropped = field(default_factory=dropped)
     notes: tuple[str, ...] = ()
     """How the files were read, in plain sentences."""
+    left_out: tuple[Variants, ...] = ()
+    """The variants in `dropped`, with their places."""
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields alone: cached addresses mean nothing in a copy."""
@@ -149,6 +151,8 @@ class Genotypes:
         index = np.arange(len(self.rows))[which]
         lost = self._losing("variant", self.variants["id"], index, reason)
         view = replace(self, variants=self.variants[index], rows=self.rows[index], dropped=lost)
+        if reason:
+            view = replace(view, left_out=(*self.left_out, self.variants[np.delete(np.arange(len(self.rows)), index)]))
         if "moments" in vars(self):
             vars(view)["moments"] = Moments(*(column[index] for column in self.moments))  # type: ignore[arg-type]
         return view

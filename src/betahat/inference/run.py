@@ -45,7 +45,7 @@ class Run:
     def signals(self) -> Indices:
         """The variants whose effect in the first source is now large enough to detect."""
         index = np.flatnonzero(self.state.labels != 0).astype(np.int32)
-        return index[np.abs(self.state.effects[0, index]) > self.evidence.detectable]
+        return index[np.abs(self.state.effects[0, index]) > self.evidence.detectable[index]]
 
     def describe(self) -> dict[str, Any]:
         """The model's present parameters."""

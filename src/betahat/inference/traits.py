@@ -39,7 +39,7 @@ class TraitsRun(Run):
     def signals(self) -> Indices:
         """The variants whose effects together are large enough to detect, over a row of their patterns' numbers."""
         active = Active(self.rotation, self.likelihood)
-        index = active.index[(active.effects**2).mean(axis=0) > self.evidence.detectable**2]
+        index = active.index[(active.effects**2).mean(axis=0) > self.evidence.detectable[active.index] ** 2]
         return np.array([index, pattern_of(self.state.labels[index])], np.int32)
 
     def describe(self) -> dict[str, Any]:

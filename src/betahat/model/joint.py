@@ -39,6 +39,7 @@ class Member(NamedTuple):
     """If not, its signs are arbitrary between loci, so θ is a right angle."""
     sized: bool = True
     """If not, `people` is a guess and its amplitudes may be far from the others'."""
+    coverage: float = 1.0
 
 
 class _Effects(NamedTuple):
@@ -70,7 +71,7 @@ class Joint(Prior):
         self.concentration[0] = NULL_CONCENTRATION
 
         most = max(member.people for member in members)
-        low, high = scale_range(sum(member.people for member in members))
+        low, high = scale_range(sum(member.people * member.coverage for member in members))
         self.range = (low / 2, high / 2)
         start = np.clip(0.5 * math.log(24 / most / np.median(sizes)), *self.range)
         self.private_floor = np.array([scale_range(member.people)[0] / 2 for member in members])

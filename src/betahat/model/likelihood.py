@@ -45,10 +45,15 @@ class Evidence:
         """The typical size of each source."""
         return np.array([np.median(size[size > 1]) if size.max() > 1 else 1.0 for size in self.size])
 
-    @property
-    def detectable(self) -> float:
-        """The effect that is two standard errors in all the people together."""
-        return float(2 / np.sqrt(self.people.sum()))
+    @cached_property
+    def coverage(self) -> Floats:
+        """The share of the variants that each source speaks of."""
+        return (self.scale > 0).mean(axis=1)
+
+    @cached_property
+    def detectable(self) -> Floats:
+        """For each variant, the effect that is two standard errors in all the people behind its block."""
+        return np.repeat(2 / np.sqrt(self.size.sum(axis=0)), np.diff(self.bounds))
 
 
 class Likelihood:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.data.ld import LD
+from betahat.data.ld_shrink import POPULATION_SIZE
 from betahat.data.mapped import release
 from betahat.data.study import Study
 from betahat.data.variants import Floats, Indices
@@ -18,6 +19,7 @@ from betahat.parallel import Workers
 
 _BATCH = 16
 _PILOT = 12
+_NEIGHBOURS = 4
 _EXACT_NOISE = 1e-9
 _PANEL_ERROR = 0.8
 """The share of a panel's sampling error that is left after shrinkage and whitening, by simulation."""
@@ -32,6 +34,8 @@ class StudySource(Source):
     noise: Floats
     """Each block's white noise, which is large where the LD does not suit the study."""
     outliers: Indices
+    place: Floats
+    """The middle of each block in centimorgans, with chromosomes far apart."""
 
     @property
     def strained(self) -> NDArray[np.bool_]:
@@ -89,10 +93,31 @@ def whitened_source(
         scale=np.concatenate([part.scale for part in parts]) * stretch,
         z=np.concatenate([part.z for part in parts], axis=-1),
         size=np.maximum(np.maximum.reduceat(np.where(np.isnan(np.atleast_2d(z)[0]), 0, n), ld.bounds[:-1]), 1),
+        place=_places(ld),
         panel=math.inf if exact else ld.people,
         noise=np.array([part.noise for part in parts]),
         outliers=np.concatenate([start + part.outliers for start, part in zip(ld.bounds, parts, strict=False)]),
     )
+
+
+def _places(ld: LD) -> Floats:
+    cm = ld.variants["cm"] if "cm" in ld.variants else ld.variants["pos"] / 1e6
+    along = (cm + 1e4 * ld.variants["chrom"].rle_id()).to_numpy()
+    return (along[ld.bounds[:-1]] + along[ld.bounds[1:] - 1]) / 2
+
+
+def _echoes(explained: Floats, place: Floats) -> Floats:
+    """The noise that nearby blocks' signals, beyond the typical one, add through LD that the cuts leave out.
+
+    At d centimorgans, drift leaves r² near 1/(4 Ne d/100); recent growth removes it beyond a few.
+    """
+    excess, echoes = np.maximum(explained - np.median(explained), 0), np.zeros(len(place))
+    for step in range(1, min(_NEIGHBOURS, len(place) - 1) + 1):
+        distance = np.nan_to_num(np.abs(place[step:] - place[:-step]), nan=1e4)
+        linked = np.exp(-((distance / 2) ** 2)) / (10 + 4 * POPULATION_SIZE * distance / 100)
+        echoes[step:] += linked * excess[:-step]
+        echoes[:-step] += linked * excess[step:]
+    return echoes
 
 
 class StudyTerm(Term):
@@ -129,6 +154,8 @@ class StudyTerm(Term):
     def temper_for(self, explained: Floats, rate: float) -> None:
         """Temper as if each block had this t'At."""
         variance = 1 + _PANEL_ERROR * np.maximum(explained, 0) / self.source.panel
+        if math.isfinite(self.source.panel):
+            variance += _echoes(explained, self.source.place)
         self.precision[:] = 1 / ((1 - rate) / self.precision + rate * variance)
 
     def heritability(self) -> Floats:

@@ -81,9 +81,11 @@ def _what_was_fitted(fit: Fit) -> str:
 
 def _heritability(fit: Fit) -> list[str]:
     scale = " on the observed scale" if fit.binary or fit.liability_heritability else ""
+    if "liability" in fit.units:
+        scale = " on the liability scale of the sample as it was collected"
     said = [f"The heritability of {fit.trait} from these variants is {estimate(fit.heritability)}{scale}."]
     if fit.liability_heritability:
-        said.append(f"On the liability scale it is {estimate(fit.liability_heritability)}.")
+        said.append(f"On the population's liability scale it is {estimate(fit.liability_heritability)}.")
     if len(fit.chromosomes) > 2 and (total := fit.chromosomes["mean"].sum()) > 0:
         chrom, part = fit.chromosomes.select("chrom", "mean").row(fit.chromosomes["mean"].arg_max() or 0)
         said[-1] += f" Chromosome {chrom} gives the most, {part / total:.0%} of it."
