@@ -11,6 +11,7 @@ import polars as pl
 from betahat.analyses import folds
 from betahat.analyses.fit import check_trait
 from betahat.analyses.fit_options import FitOptions, InferenceName, Method
+from betahat.analyses.metrics import roc_curve
 from betahat.analyses.problem import Problem, pose
 from betahat.analyses.results import StudyVerdict
 from betahat.analyses.solve import Modeller, solve
@@ -19,7 +20,7 @@ from betahat.data.cohort import Cohort
 from betahat.data.genotypes import Genotypes
 from betahat.data.ld import LD
 from betahat.data.study import Study
-from betahat.data.variants import Floats, Indices
+from betahat.data.variants import Dropped, Floats, Indices
 from betahat.parallel import Workers, single_threaded_blas
 
 
@@ -37,6 +38,9 @@ class Comparison:
     """model, against, mean, low, high: paired, so much sharper than the accuracies' own intervals."""
     studies: tuple[StudyVerdict, ...]
     converged: bool
+    roc: pl.DataFrame | None
+    """For a case-control trait: name (the model), false_positive_rate, true_positive_rate."""
+    dropped: Dropped
 
 
 def cross_validate(
@@ -76,6 +80,10 @@ def cross_validate(
         _intervals(pairs, ["model", "against"]),
         verdicts,
         converged,
+        pl.concat(roc_curve(score, trait).with_columns(name=pl.lit(name)) for name, score in scores.items())
+        if cohort.binary
+        else None,
+        problem.dropped,
     )
 
 

@@ -15,7 +15,7 @@ from scipy import special
 
 from betahat.analyses.liability import liability_r2
 from betahat.analyses.logistic import Logistic
-from betahat.analyses.metrics import auc, correlation, share_below
+from betahat.analyses.metrics import auc, correlation, roc_curve, share_below
 from betahat.analyses.results import Interval
 from betahat.data.cohort import Cohort
 from betahat.data.variants import Floats, Indices, People
@@ -85,7 +85,7 @@ def evaluate(
             found["auc"] = _auc(raw, trait, families)
             (found["odds_ratio_per_sd"],) = _odds_ratios(model, adjusted[None] / adjusted.std(), True)
             effects = _odds_by_quantile(model, quantile, count)
-            curves.append(_roc(raw, trait).select(pl.lit(name).alias("name"), pl.all()))
+            curves.append(roc_curve(raw, trait).select(pl.lit(name).alias("name"), pl.all()))
         if prevalence is not None:
             found["liability_r2"] = Interval(*(liability_r2(r2, prevalence, trait.mean()) for r2 in gain))
         metrics += [(name, metric, *interval) for metric, interval in found.items()]
@@ -189,11 +189,3 @@ def _odds_by_quantile(model: Logistic, quantile: Indices, count: int) -> dict[in
     ratios = _odds_ratios(model, member.astype(float), member | np.isin(quantile, middle))
     found = dict(zip(others.tolist(), ratios, strict=True))
     return {group: found.get(group, Interval(1.0, np.nan, np.nan)) for group in present.tolist()}
-
-
-def _roc(score: Floats, cases: Floats) -> pl.DataFrame:
-    step = np.unique(-score, return_inverse=True)[1]
-    false, true = (np.cumsum([0, *np.bincount(step, group)]) / group.sum() for group in (1 - cases, cases))
-    grid = np.linspace(0, 1, 101)
-    rates = np.interp(grid, false, true)
-    return pl.DataFrame({"false_positive_rate": np.r_[0, grid], "true_positive_rate": np.r_[0, rates]})

@@ -1,6 +1,7 @@
 """How well a score predicts a trait."""
 
 import numpy as np
+import polars as pl
 
 from betahat.data.variants import Floats
 
@@ -26,3 +27,12 @@ def auc(score: Floats, cases: Floats) -> float:
     """
     case = cases == 1
     return float(share_below(score[case], score[~case]).mean()) if case.any() and not case.all() else 0.5
+
+
+def roc_curve(score: Floats, cases: Floats) -> pl.DataFrame:
+    """The true and false positive rates, on a fixed grid that gives away no one person."""
+    step = np.unique(-score, return_inverse=True)[1]
+    false, true = (np.cumsum([0, *np.bincount(step, group)]) / group.sum() for group in (1 - cases, cases))
+    grid = np.linspace(0, 1, 101)
+    rates = np.interp(grid, false, true)
+    return pl.DataFrame({"false_positive_rate": np.r_[0, grid], "true_positive_rate": np.r_[0, rates]})

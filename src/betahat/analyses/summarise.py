@@ -14,6 +14,7 @@ from betahat.analyses.loci import find_loci
 from betahat.analyses.overlap import SUSPICIOUS
 from betahat.analyses.results import Fit, Interval, StudyVerdict
 from betahat.analyses.solve import Model
+from betahat.data.study import Study
 from betahat.data.variants import VARIANT_SCHEMA, Floats, dropped, genome_order
 from betahat.inference.posterior import Posterior
 from betahat.model.study import StudySource
@@ -161,9 +162,9 @@ def study_verdicts(model: Model, posterior: Posterior) -> tuple[StudyVerdict, ..
     return tuple(map(complete, model.problem.verdicts))
 
 
-def _study_sources(model: Model) -> list[tuple[str, StudySource]]:
+def _study_sources(model: Model) -> list[tuple[Study, StudySource]]:
     sources = [source for source in model.evidence.sources if isinstance(source, StudySource)]
-    return [(study.name, source) for study, source in zip(model.studies, sources, strict=False)]
+    return list(zip(model.studies, sources, strict=False))
 
 
 def _notes(model: Model, heritability: Interval) -> tuple[str, ...]:
@@ -172,10 +173,10 @@ def _notes(model: Model, heritability: Interval) -> tuple[str, ...]:
         notes.append(_VB_NOTE)
     if model.method.prior == "bslmm":
         notes.append("Under BSLMM every variant has some effect, and the PIP is the probability of a large one.")
-    for name, source in _study_sources(model):
+    for study, source in _study_sources(model):
         if 2 * source.strained.sum() > np.count_nonzero(source.noise):
             notes.append(
-                f"The z-scores of {name} disagree with the LD in most blocks, so they were given less weight and "
+                f"The z-scores of {study.name} disagree with the LD in most blocks, so they were given less weight and "
                 "fine-mapping is unreliable. LD of the study's own ancestry would do better."
             )
     if len(model.problem.verdicts) + bool(model.evidence.cohort) > 1:
@@ -214,8 +215,13 @@ def summarise(model: Model, posterior: Posterior) -> Fit:
     heritability, liability = interval(posterior.heritability.sum(axis=1)), _liability_factor(model)
     chromosomes = pl.DataFrame([interval(draws) for draws in posterior.heritability.T], Interval._fields, orient="row")
     outliers = (
-        dropped("variant", problem.variants["id"][source.outliers], name, "z-score contradicts LD; imputed instead")
-        for name, source in _study_sources(model)
+        dropped(
+            "variant",
+            problem.variants["id"][source.outliers],
+            study.source or study.name,
+            "z-score contradicts LD; imputed instead",
+        )
+        for study, source in _study_sources(model)
     )
     return Fit(
         model=kind,

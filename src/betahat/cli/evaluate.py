@@ -134,8 +134,10 @@ def _write_comparison(result: "Comparison", seed: int, folder: Path) -> str:
 
     write_table(result.accuracy, folder / "accuracy.tsv")
     write_table(result.differences, folder / "differences.tsv")
+    write_table(result.dropped, folder / "dropped.tsv")
     tables = {name: getattr(result, name).to_dicts() for name in ("accuracy", "differences")}
-    facts = vars(result) | tables | {"studies": list(map(study_entry, result.studies)), "seed": seed}
+    facts = {name: getattr(result, name) for name in ("trait", "people", "folds", "metric", "converged")}
+    facts |= tables | {"studies": list(map(study_entry, result.studies)), "seed": seed}
     write_json({"format_version": 1} | facts | provenance(), folder / "summary.json")
     page = comparison_page(result)
     page.write(folder / "report.html")

@@ -80,6 +80,8 @@ class Joint(Prior):
         self.angle = np.where(self.signed, 0.3, math.pi / 2)
         weights = np.where(self.pattern == _SHARED, pi, pi / 10)[1:] / np.sqrt(self.size[1:])
         self.log_weights, self.draws = np.log([1.0, *weights]), 0
+        self.counts = self.weights()
+        """The variants in each component, up to a constant."""
 
     def components(self) -> tuple[Floats, Floats]:
         shared, private = np.exp(self.log_shared)[:, None], np.exp(self.log_private)[:, None]
@@ -113,7 +115,10 @@ class Joint(Prior):
         labels = state.labels[index]
         counts = np.bincount(labels, minlength=len(self.size))
         counts[0] = len(state.labels) - len(index)
-        self.log_weights[:] = draw_log_weights(counts + self.concentration, rng)
+        self.log_weights[:], self.counts = (
+            draw_log_weights(counts + self.concentration, rng),
+            counts.astype(float) + 1e-3,
+        )
         unit = state.spread[index] * np.sqrt(self.size[labels])
         effects = _Effects(index, labels, unit, state.factors[index])
         effects = effects._replace(factors=effects.factors / self._draw_scale(effects, state, rng))
@@ -191,6 +196,7 @@ class Joint(Prior):
         weights, factors = sums[0, :count] + 1e-300, sums[1, :count] + 1e-300
         squares, products = sums[2::2, :count] / size, sums[3::2, :count] / np.sqrt(size)
         self.maximise_weights(weights)
+        self.counts = weights
         tt, ut = ((self.in_shared * rows).sum(axis=1) for rows in (squares, products))
         loading = self.signed * ut / (self.in_shared @ factors)
         own = np.sqrt(np.maximum(tt - loading * ut, 1e-6 * tt) / (self.in_shared @ weights))
@@ -205,7 +211,7 @@ class Joint(Prior):
 
     def describe(self) -> dict[str, Any]:
         """Correlations are over all variants, so signals that are not shared lower them."""
-        (loadings, specific), weights = self.components(), self.weights()
+        (loadings, specific), weights = self.components(), self.counts
         variances = loadings**2 + specific
         covariance = (loadings * loadings[0]) @ weights
         covariance[0] = variances[0] @ weights
@@ -213,5 +219,5 @@ class Joint(Prior):
         return {
             "effect_correlation": covariance / np.sqrt(variances @ weights * covariance[0]),
             "variance_at_shared_variants": shared / (variances @ weights),
-            "pi": weights[variances[0] > 0].sum(),
+            "pi": self.weights()[variances[0] > 0].sum(),
         }

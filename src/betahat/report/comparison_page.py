@@ -6,8 +6,9 @@ from matplotlib.figure import Figure
 from betahat.analyses.compare import Comparison
 from betahat.analyses.results import Interval
 from betahat.report.canvas import interval_plot, literal
+from betahat.report.evaluation import plot_roc
 from betahat.report.fit_page import verdict_table
-from betahat.report.page import Block, Page, Plot, Section, Table, headed
+from betahat.report.page import Block, Page, Plot, Section, Table, dropped_blocks, headed
 from betahat.report.sentences import METRICS, estimate
 
 _NAMES = {"cohort": "the cohort alone", "summary": "the studies alone", "igess": "IGESS", "joint": "the joint model"}
@@ -43,6 +44,8 @@ def comparison_page(result: Comparison) -> Page:
     accuracy = headed(result.accuracy.with_columns(pl.col("model").replace(_NAMES)))
     differences = headed(result.differences.with_columns(pl.col("model", "against").replace(_NAMES)))
     models: list[Block] = [Plot(plot_comparison(result), caption), Table(accuracy)]
+    if result.roc is not None:
+        models.append(Plot(plot_roc(result), "The further a curve lies above the diagonal, the better the model."))
     return Page(
         f"Cross-validation of {result.trait}",
         _findings(result),
@@ -50,6 +53,7 @@ def comparison_page(result: Comparison) -> Page:
             Section("Models", models),
             Section("Differences", [Table(differences, paired)] if len(differences) else []),
             Section("Studies", [verdict_table(result.studies)] if result.studies else []),
+            Section("Left out", dropped_blocks(result.dropped)),
         ],
         [] if result.converged else ["Some of the fits did not converge, so their accuracy may be understated."],
     )

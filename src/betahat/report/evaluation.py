@@ -1,5 +1,7 @@
 """The page and plots for a score's accuracy."""
 
+from typing import TYPE_CHECKING
+
 import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -8,6 +10,9 @@ from betahat.analyses.evaluate import Evaluation
 from betahat.errors import InputError
 from betahat.report.canvas import FONT, GREY, SERIES, canvas, literal, shorten
 from betahat.report.page import Block, Bullets, Page, Plot, Section, Table, headed
+
+if TYPE_CHECKING:
+    from betahat.analyses.compare import Comparison
 
 _LABELS = {
     "r": "correlation",
@@ -24,7 +29,7 @@ def _series(table: pl.DataFrame) -> list[tuple[pl.DataFrame, dict[str, str]]]:
     return [(part, {"color": colour, "label": shorten(part["name"][0])}) for part, colour in parts]
 
 
-def plot_roc(evaluation: Evaluation) -> Figure:
+def plot_roc(evaluation: "Evaluation | Comparison") -> Figure:
     """The share of cases above each threshold, against the share of controls."""
     if evaluation.roc is None:
         raise InputError(f"{evaluation.trait} is not a case-control trait, so it has no ROC curve")
