@@ -2,26 +2,28 @@
 
 import ctypes
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
 from numpy.typing import NDArray
+from scipy.linalg import cython_blas, cython_lapack
 
 Matrix = NDArray[Any]
 """Contiguous, of float32 or float64."""
 
 
 @cache
-def _routine(library: str, name: str, bytes_each: int, arguments: int) -> Any:
-    address = get_cython_function_address(f"scipy.linalg.cython_{library}", ("s" if bytes_each == 4 else "d") + name)
+def _routine(library: ModuleType, name: str, bytes_each: int, arguments: int) -> Any:
+    address = get_cython_function_address(library.__name__, ("s" if bytes_each == 4 else "d") + name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
 
 def factorise(matrix: Matrix) -> bool:
     """Overwrite a symmetric matrix with its factor L, in the form that `solve` takes. False if it has none."""
     size, failure = ctypes.byref(ctypes.c_int(len(matrix))), ctypes.c_int()
-    _routine("lapack", "potrf", matrix.itemsize, 5)(b"L", size, matrix.ctypes.data, size, ctypes.byref(failure))
+    _routine(cython_lapack, "potrf", matrix.itemsize, 5)(b"L", size, matrix.ctypes.data, size, ctypes.byref(failure))
     return not failure.value
 
 
@@ -30,7 +32,7 @@ def solve(factor: Matrix, right: Matrix, *, transposed: bool = False) -> Matrix:
     size, columns = (ctypes.byref(ctypes.c_int(extent)) for extent in right.shape)
     one = ctypes.byref((ctypes.c_float if factor.itemsize == 4 else ctypes.c_double)(1))
     flags = b"R", b"L", b"N" if transposed else b"T", b"N"  # Fortran sees each array transposed.
-    call = _routine("blas", "trsm", factor.itemsize, 11)
+    call = _routine(cython_blas, "trsm", factor.itemsize, 11)
     call(*flags, columns, size, one, factor.ctypes.data, size, right.ctypes.data, columns)
     return right
 
