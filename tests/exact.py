@@ -45,7 +45,7 @@ def dense_source(z, correlation, scale):
         size=np.array([np.mean(scale**2)]),
         panel=np.inf,
         noise=np.zeros(1),
-        place=np.zeros(1),
+        neighbour_ld=[],
         outliers=np.empty(0, int),
     )
 

@@ -56,7 +56,7 @@ def small_panel(shared):
 
 
 def fit_file(shared, name, ld):
-    return betahat.fit(None, [betahat.read_study(shared / "sumstats" / name)], ld, options=QUICK)
+    return betahat.fit(None, [betahat.read_study(shared / "sumstats" / name)], ld)
 
 
 def test_height_converges_with_a_small_panel(shared, small_panel):

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from betahat.data.ld import LD
@@ -20,6 +22,7 @@ from betahat.parallel import Workers
 _BATCH = 16
 _PILOT = 12
 _NEIGHBOURS = 4
+_SOME_LD = 0.01
 _EXACT_NOISE = 1e-9
 _PANEL_ERROR = 0.8
 """The share of a panel's sampling error that is left after shrinkage and whitening, by simulation."""
@@ -34,8 +37,7 @@ class StudySource(Source):
     noise: Floats
     """Each block's white noise, which is large where the LD does not suit the study."""
     outliers: Indices
-    place: Floats
-    """The middle of each block in centimorgans, with chromosomes far apart."""
+    neighbour_ld: list[Floats]
 
     @property
     def strained(self) -> NDArray[np.bool_]:
@@ -93,28 +95,36 @@ def whitened_source(
         scale=np.concatenate([part.scale for part in parts]) * stretch,
         z=np.concatenate([part.z for part in parts], axis=-1),
         size=np.maximum(np.maximum.reduceat(np.where(np.isnan(np.atleast_2d(z)[0]), 0, n), ld.bounds[:-1]), 1),
-        place=_places(ld),
+        neighbour_ld=[] if exact else _neighbour_ld(ld),
         panel=math.inf if exact else ld.people,
         noise=np.array([part.noise for part in parts]),
         outliers=np.concatenate([start + part.outliers for start, part in zip(ld.bounds, parts, strict=False)]),
     )
 
 
-def _places(ld: LD) -> Floats:
-    cm = ld.variants["cm"] if "cm" in ld.variants else ld.variants["pos"] / 1e6
-    along = (cm + 1e4 * ld.variants["chrom"].rle_id()).to_numpy()
-    return (along[ld.bounds[:-1]] + along[ld.bounds[1:] - 1]) / 2
+def _neighbour_ld(ld: LD) -> list[Floats]:
+    """The mean r² that the cuts leave out, between each block and the next, the one after, and so on.
 
-
-def _echoes(explained: Floats, place: Floats) -> Floats:
-    """The noise that nearby blocks' signals, beyond the typical one, add through LD that the cuts leave out.
-
-    At d centimorgans, drift leaves r² near 1/(4 Ne d/100); recent growth removes it beyond a few.
+    At d centimorgans, drift leaves r² near 1/(4 Ne d/100); recent growth removes it beyond a few. A cut at which
+    the panel shows no LD at all passes none.
     """
-    excess, echoes = np.maximum(explained - np.median(explained), 0), np.zeros(len(place))
-    for step in range(1, min(_NEIGHBOURS, len(place) - 1) + 1):
+    columns = {"cm": pl.col("pos") / 1e6, "lost_ld": pl.lit(0.0)}
+    variants = ld.variants.with_columns(**{name: value for name, value in columns.items() if name not in ld.variants})
+    along = (variants["cm"] + 1e4 * variants["chrom"].rle_id()).to_numpy()
+    place = (along[ld.bounds[:-1]] + along[ld.bounds[1:] - 1]) / 2
+    passing = (variants["lost_ld"].fill_null(0).to_numpy()[ld.bounds[1:-1]] / _SOME_LD).clip(0, 1)
+    shares = []
+    for step in range(1, min(_NEIGHBOURS, len(passing)) + 1):
         distance = np.nan_to_num(np.abs(place[step:] - place[:-step]), nan=1e4)
-        linked = np.exp(-((distance / 2) ** 2)) / (10 + 4 * POPULATION_SIZE * distance / 100)
+        drift = np.exp(-((distance / 2) ** 2)) / (10 + 4 * POPULATION_SIZE * distance / 100)
+        shares.append(drift * sliding_window_view(passing, step).min(axis=1))
+    return shares
+
+
+def _echoes(explained: Floats, neighbour_ld: list[Floats]) -> Floats:
+    """The noise that nearby blocks' signals add, as far as they exceed the typical one."""
+    excess, echoes = np.maximum(explained - np.median(explained), 0), np.zeros(len(explained))
+    for step, linked in enumerate(neighbour_ld, 1):
         echoes[step:] += linked * excess[:-step]
         echoes[:-step] += linked * excess[step:]
     return echoes
@@ -154,8 +164,7 @@ class StudyTerm(Term):
     def temper_for(self, explained: Floats, rate: float) -> None:
         """Temper as if each block had this t'At."""
         variance = 1 + _PANEL_ERROR * np.maximum(explained, 0) / self.source.panel
-        if math.isfinite(self.source.panel):
-            variance += _echoes(explained, self.source.place)
+        variance += _echoes(explained, self.source.neighbour_ld)
         self.precision[:] = 1 / ((1 - rate) / self.precision + rate * variance)
 
     def heritability(self) -> Floats:
