@@ -1,4 +1,4 @@
-"""The errors and warnings that betahat raises on purpose."""
+"""The errors that betahat raises on purpose."""
 
 from importlib import import_module
 from types import ModuleType
@@ -6,10 +6,6 @@ from types import ModuleType
 
 class InputError(ValueError):
     """Input that cannot be used. The message is one line: the file or argument, the cause, the remedy."""
-
-
-class ConvergenceWarning(UserWarning):
-    """A fit stopped at its iteration limit."""
 
 
 def require(module: str, extra: str) -> ModuleType:

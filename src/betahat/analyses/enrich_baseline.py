@@ -52,8 +52,7 @@ def pose_without_mhc(
 
 def default_model(problem: Problem, workers: Workers) -> Model:
     """The model that `fit` would use."""
-    modeller = Modeller(problem, Method(inference="vb"), workers)
-    return modeller.model(modeller.cohort_source(problem.cohort, workers) if problem.cohort else None)
+    return Modeller(problem, Method(inference="vb"), workers).whole(workers)
 
 
 class Baseline:

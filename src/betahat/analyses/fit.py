@@ -59,7 +59,7 @@ def fit(
         if options.select and problem.cohort:
             selection = select_studies(modeller, problem.cohort, workers)
             modeller.problem = problem.using(selection.selected, "Left out: it did not improve cross-validation.")
-        chosen = modeller.model(modeller.cohort_source(problem.cohort, workers) if problem.cohort else None)
+        chosen = modeller.whole(workers)
         posterior = solve(replace(chosen, categories=categories), workers)
         result = replace(summarise(chosen, posterior), selection=selection)
         return with_coefficients(result, categories, posterior) if categories else result

@@ -109,8 +109,8 @@ def _rough_correlation(z: Floats, errors: Floats) -> Floats:
 def _solve(
     problem: Problem, method: Method, rotation: Rotation, evidence: Evidence, correlation: Floats, workers: Workers
 ) -> Posterior:
-    log_variance, (_, chromosomes) = 2 * np.log(problem.deviation), problem.chromosomes
-    spread, most = adaptive.spread_at(log_variance - log_variance.mean(), adaptive.POWER), method.options.max_iterations
+    _, chromosomes = problem.chromosomes
+    spread, most = adaptive.spread_at(problem.log_variance, adaptive.POWER), method.options.max_iterations
 
     def start(number: int) -> TraitsRun:
         return TraitsRun(evidence, Traits(rotation, correlation, pi=0.003 / 3 ** (number % 2)), spread, chromosomes)

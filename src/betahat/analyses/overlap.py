@@ -57,15 +57,15 @@ class _Source:
         self.used, self.sentences = False, [f"Left out: {why}."]
 
     def verdict(self) -> StudyVerdict:
+        variants, overlap = self.study.table["z"].count(), max(self.estimates, key=abs, default=None)
         if self.sentences:
             reason = " ".join(self.sentences)
         elif self.partners:
             reason = f"It shares people with {' and '.join(self.partners)}, and is used unchanged."
-        elif max(map(abs, self.estimates), default=0) > SUSPICIOUS:
+        elif abs(overlap or 0) > SUSPICIOUS:
             reason = "Shared people could not be ruled out, and were not removed: the test has too little to go on."
         else:
             reason = "No shared people were found." if self.estimates else "It could not be tested for shared people."
-        variants, overlap = self.study.table["z"].count(), max(self.estimates, key=abs, default=None)
         return StudyVerdict(self.study.name, self.used, reason, variants, overlap, tuple(self.partners))
 
 

@@ -21,7 +21,7 @@ from betahat.data.cohort import Cohort
 from betahat.data.genotypes import Genotypes
 from betahat.data.ld import LD
 from betahat.data.ld_partition import chromosome_bounds, partition
-from betahat.data.study import Study, require_all_variants
+from betahat.data.study import Study, require_all_variants, require_sample_size
 from betahat.data.variants import Dropped, Floats, Indices, Variants, dropped, genome_order
 from betahat.errors import InputError
 from betahat.parallel import Workers
@@ -68,7 +68,13 @@ class Problem:
         own = np.sqrt(self.cohort.genotypes.moments.variance)
         return own if self.union is None else np.where(self.union.typed, own, expected)
 
-    def using(self, names: Sequence[str], reason: str = "") -> "Problem":
+    @cached_property
+    def log_variance(self) -> Floats:
+        """The centred log of each genotype's variance, on which a prior's spread depends."""
+        logs = 2 * np.log(self.deviation)
+        return logs - logs.mean()
+
+    def using(self, names: Sequence[str], reason: str) -> "Problem":
         """With these studies only. The others' verdicts get the reason."""
         verdicts = (
             replace(v, used=False, reason=reason) if v.used and v.name not in names else v for v in self.verdicts
@@ -103,10 +109,8 @@ def _check_evidence(cohort: Cohort | None, studies: Sequence[Study], igess: bool
             raise InputError(f"{name}: two sources have this name; give each study its own")
     for study in studies:
         require_all_variants(study)
-        if study.signed and not igess and not study.table["n"].count():
-            raise InputError(
-                f"{study.source or study.name}: it has no sample size; give n, or cases and controls, beside the file"
-            )
+        if study.signed and not igess:
+            require_sample_size(study)
 
 
 def _varying(cohort: Cohort, workers: Workers) -> Cohort:
@@ -154,19 +158,20 @@ def _summaries_alone(studies: Sequence[Study], panel: LD | Genotypes | None, wor
             f"{aligned[0].source or aligned[0].name}: p-values alone give no effects; add a cohort or a signed study"
         )
     for study in aligned[1:]:
-        if not (_in_any([study]) & _in_any(aligned[:1])).any():
+        if not (in_any([study]) & in_any(aligned[:1])).any():
             raise InputError(
                 f"{study.source or study.name}: it has no variant in common with {aligned[0].name}, so cannot inform "
                 "it; if they are parts of one study, join them into one file"
             )
-    kept = _in_any(aligned)
+    kept = in_any(aligned)
     lost = pl.concat([ld.dropped, dropped("variant", ld.variants["id"].filter(~kept), ld.name, "in no study")])
     ld = ld.take(kept)
     studies = tuple(replace(study, table=study.table.filter(kept)) if not kept.all() else study for study in aligned)
     return Problem(ld.variants, ld.bounds, None, ld, studies, dropped=lost)
 
 
-def _in_any(studies: Sequence[Study]) -> NDArray[np.bool_]:
+def in_any(studies: Sequence[Study]) -> NDArray[np.bool_]:
+    """The variants that any of these aligned studies has."""
     return np.logical_or.reduce([study.table["z"].is_not_null().to_numpy() for study in studies])
 
 
@@ -179,7 +184,7 @@ def _cohort_and_ld(cohort: Cohort, studies: Sequence[Study], panel: LD | Genotyp
         aligned = _aligned(studies, ld.variants, workers)
         return Problem(ld.variants, ld.bounds, replace(cohort, genotypes=genotypes), ld, aligned, dropped=ld.dropped)
     ld = panel if isinstance(panel, LD) else build_ld(panel, workers=workers)
-    union = unite(cohort.genotypes, ld, _in_any(_aligned(studies, ld.variants, workers)), workers)
+    union = unite(cohort.genotypes, ld, in_any(_aligned(studies, ld.variants, workers)), workers)
     covered = np.arange(len(union.typed)) < union.covered
     aligned = tuple(_only_at(study, covered) for study in _aligned(studies, union.ld.variants, workers))
     cohort = replace(cohort, genotypes=union.genotypes)

@@ -47,19 +47,18 @@ class Model:
     def start(self, number: int = 0) -> Run:
         """The run of one chain or restart."""
         share = _START_SHARES[number % len(_START_SHARES)] * 0.7 ** (number // len(_START_SHARES))
-        log_variance = 2 * np.log(self.problem.deviation)
-        log_variance -= log_variance.mean()
         if self.method.model == "igess":
             power = 0.0 if self.method.options.standardise else 1.0
         else:
             power = adaptive.POWER if self.method.prior == "auto" else 1.0
-        spread = adaptive.spread_at(log_variance, power)
+        spread = adaptive.spread_at(self.problem.log_variance, power)
         if power == 1:  # So that the prior's h is the share of variance that it expects to explain.
             spread /= np.sqrt(np.mean(spread**2))
-        prior, tilt = self._prior(share, log_variance), PValues(self.p_values) if self.p_values else None
+        prior, tilt = self._prior(share), PValues(self.p_values) if self.p_values else None
         return Run(self.evidence, prior, spread, Annotated(self.categories, prior) if self.categories else tilt)
 
-    def _prior(self, share: float, log_variance: Floats) -> Prior:
+    def _prior(self, share: float) -> Prior:
+        log_variance = self.problem.log_variance
         name, people, count = self.method.prior, self.evidence.people, len(log_variance)
         if len(people) > 1:
             known = [(True, True)] * (len(people) - len(self.studies))
@@ -118,6 +117,10 @@ class Modeller:
         sources = [self._sources[study.name] for study in studies if study.name in self._sources]
         p_values = [self._p_values[study.name] for study in studies if study.name in self._p_values]
         return Model(self.problem, self.method, Evidence([cohort, *sources] if cohort else sources), studies, p_values)
+
+    def whole(self, workers: Workers) -> Model:
+        """The model of all the problem's people and studies."""
+        return self.model(self.cohort_source(self.problem.cohort, workers) if self.problem.cohort else None)
 
 
 def schedule(evidence: Evidence, method: Method) -> mcmc.Schedule:

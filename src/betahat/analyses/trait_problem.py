@@ -8,11 +8,12 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
+from betahat.analyses.problem import in_any
 from betahat.analyses.shared_noise import OverlapMeter
 from betahat.analyses.single_snp import with_ld
 from betahat.data.cohort import Cohort
 from betahat.data.ld import LD
-from betahat.data.study import Study, require_all_variants
+from betahat.data.study import Study, require_all_variants, require_sample_size
 from betahat.data.variants import Dropped, Floats, dropped
 from betahat.errors import InputError
 from betahat.model.rotation import definite
@@ -46,8 +47,7 @@ def _check(traits: Sequence[Study | Cohort]) -> None:
         require_all_variants(study)
         if not study.signed:
             raise InputError(f"{source}: has no directions of effect; give a file with alleles and effects or z-scores")
-        if not study.table["n"].count():
-            raise InputError(f"{source}: it has no sample size; give n, or cases and controls, beside the file")
+        require_sample_size(study)
         if study.ld is not None:
             raise InputError(f"{source}: the traits of one fit share one ancestry; give its LD once, with --ld")
 
@@ -60,7 +60,7 @@ def line_up(traits: Sequence[Study | Cohort], ld: LD | None, workers: Workers) -
         aligned[t], ld = with_ld(traits[t], ld, workers)
         panel = ld
     studies, ids = [aligned[t] for t in range(len(traits))], panel.variants["id"]
-    kept = np.any([study.table["z"].is_not_null().to_numpy() for study in studies], axis=0)
+    kept = in_any(studies)
     lost = [panel.dropped, dropped("variant", ids.filter(~kept), panel.name, "in no study")]
     lost += [study.dropped for study in studies]
     for reason, test in NOT_SHARED.items():

@@ -1,4 +1,4 @@
-"""What `ldsc`, `cojo` and `region` share. Import this inside a command's body, as with `cli.inputs`."""
+"""Reading for the closed-form commands, and writing a folder of results. Import this inside a command's body."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

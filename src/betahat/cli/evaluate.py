@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 import click
 
 from betahat.cli import options
-from betahat.cli.progress import printable, say, working
+from betahat.cli.progress import say, working
 from betahat.cli.score import min_matched_option, read_all_weights, weights_option
 
 if TYPE_CHECKING:
     from betahat.analyses.compare import Comparison
     from betahat.analyses.evaluate import Evaluation
     from betahat.analyses.fit_options import InferenceName
+    from betahat.report.page import Page
 
 
 @click.command()
@@ -79,6 +80,7 @@ def evaluate(
     from betahat.analyses.evaluate import evaluate as run
     from betahat.analyses.score import score
     from betahat.cli import inputs
+    from betahat.cli.closed_form import show
     from betahat.formats.output import output_folder
     from betahat.formats.scores import read_scores
 
@@ -87,13 +89,13 @@ def evaluate(
             people, values = read_scores(scores)
             cohort = inputs.cohort(people, pheno)
             values = {name: column[cohort.genotypes.columns] for name, column in values.items()}
-            found = _write(run(cohort, values, prevalence=prevalence, quantiles=quantiles), (), folder)
+            page = _write(run(cohort, values, prevalence=prevalence, quantiles=quantiles), (), folder)
         elif genotypes and weights:
             given, needed = read_all_weights(weights, chain)
             cohort = inputs.cohort(inputs.genotypes(genotypes, needed), pheno)
             scored = score(cohort.genotypes, given, min_matched=min_matched, workers=workers)
             say("\n".join(scored.notes))
-            found = _write(
+            page = _write(
                 run(cohort, scored.by_name(), prevalence=prevalence, quantiles=quantiles), scored.notes, folder
             )
         elif genotypes:
@@ -109,36 +111,29 @@ def evaluate(
                 options=FitOptions(folds=folds),
                 workers=workers,
             )
-            found = _write_comparison(compared, seed, folder)
-    click.echo(printable(f"{found}\nReport: {out / 'report.html'}"))
+            page = _write_comparison(compared, seed, folder)
+    show(page, out)
 
 
-def _write(result: "Evaluation", matching: tuple[str, ...], folder: Path) -> str:
-    from betahat.formats.output import provenance, write_json, write_table
+def _write(result: "Evaluation", matching: tuple[str, ...], folder: Path) -> "Page":
+    from betahat.cli.closed_form import write_results
     from betahat.report.evaluation import evaluation_page
 
-    write_table(result.metrics, folder / "metrics.tsv")
-    write_table(result.quantiles, folder / "quantiles.tsv")
-    facts = {"format_version": 1, "trait": result.trait, "people": result.people, "cases": result.cases}
-    summary = facts | {"metrics": result.metrics.to_dicts(), "notes": [*result.notes, *matching]}
-    write_json(summary | provenance(), folder / "summary.json")
-    page = evaluation_page(result, matching)
-    page.write(folder / "report.html")
-    return page.text()
+    summary = {name: getattr(result, name) for name in ("trait", "people", "cases")}
+    summary |= {"metrics": result.metrics.to_dicts(), "notes": [*result.notes, *matching]}
+    tables, page = {"metrics.tsv": result.metrics, "quantiles.tsv": result.quantiles}, evaluation_page(result, matching)
+    write_results(folder, tables, summary, page)
+    return page
 
 
-def _write_comparison(result: "Comparison", seed: int, folder: Path) -> str:
+def _write_comparison(result: "Comparison", seed: int, folder: Path) -> "Page":
+    from betahat.cli.closed_form import write_results
     from betahat.formats.fit_folder import study_entry
-    from betahat.formats.output import provenance, write_json, write_table
     from betahat.report.comparison_page import comparison_page
 
-    write_table(result.accuracy, folder / "accuracy.tsv")
-    write_table(result.differences, folder / "differences.tsv")
-    write_table(result.dropped, folder / "dropped.tsv")
-    tables = {name: getattr(result, name).to_dicts() for name in ("accuracy", "differences")}
-    facts = {name: getattr(result, name) for name in ("trait", "people", "folds", "metric", "converged")}
-    facts |= tables | {"studies": list(map(study_entry, result.studies)), "seed": seed}
-    write_json({"format_version": 1} | facts | provenance(), folder / "summary.json")
-    page = comparison_page(result)
-    page.write(folder / "report.html")
-    return page.text()
+    summary = {name: getattr(result, name) for name in ("trait", "people", "folds", "metric", "converged")}
+    summary |= {name: getattr(result, name).to_dicts() for name in ("accuracy", "differences")}
+    summary |= {"studies": list(map(study_entry, result.studies)), "seed": seed}
+    tables = {f"{name}.tsv": getattr(result, name) for name in ("accuracy", "differences", "dropped")}
+    write_results(folder, tables, summary, page := comparison_page(result))
+    return page

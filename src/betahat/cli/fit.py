@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from betahat.parallel import Workers
 
 
-def _choice(name: str, choices: str, text: str, default: str | None = None) -> options.Decorator:
+def _choice(name: str, choices: str, text: str, default: str) -> options.Decorator:
     kind = click.Choice(choices.split(), case_sensitive=False)
     return click.option(name, type=kind, default=default, show_default=True, help=text)
 

@@ -250,3 +250,11 @@ def require_all_variants(study: Study) -> None:
             f"{np.exp(np.quantile(log_p, 0.99)):.2g}), and this model needs all that were tested; "
             "get the full summary statistics"
         )
+
+
+def require_sample_size(study: Study) -> None:
+    """Refuse a study whose size is unknown."""
+    if not study.table["n"].count():
+        raise InputError(
+            f"{study.source or study.name}: it has no sample size; give n, or cases and controls, beside the file"
+        )

@@ -127,13 +127,14 @@ def summarise(climb: Climb, chromosomes: Indices, seed: int) -> Posterior:
     error = 2 * np.sqrt(np.abs(heritability) * max(1 - heritability.sum(), 0.1) / run.evidence.people[0])
     noise = rng.standard_normal((_DRAWS, len(error)))
     likely = np.flatnonzero(pip[0] > max(0.01, 2 * pip[0].mean()))
+    chance = pip[0, likely]
     return Posterior(
         mean=mean,
         variance=np.maximum(found[..., SQUARE] - mean**2, 0),
         pip=pip,
         fdr=found[..., ABSENT],
         heritability=heritability + error * np.concatenate([noise, -noise]),
-        signals=[likely[rng.random(len(likely)) < chance] for chance in [pip[0, likely]] * _DRAWS],
+        signals=[likely[rng.random(len(likely)) < chance] for _ in range(_DRAWS)],
         parameters={name: np.array([value]) for name, value in run.describe().items()},
         traces={"bound": np.array([climb.bounds])},
         converged=climb.converged,

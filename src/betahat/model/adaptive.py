@@ -14,12 +14,13 @@ import numpy as np
 from betahat.data.variants import Floats, Indices
 from betahat.kernels.sweep import State
 from betahat.model.likelihood import Likelihood, Split
-from betahat.model.prior import Prior, draw_log_weights, slice_draw
+from betahat.model.prior import Prior, draw_log_weights, label_counts, slice_draw
 
 RATIOS = np.array([1.0, 8.0, 64.0])
 """Each component's variance over the smallest."""
 CONCENTRATION = 0.5
 NULL_CONCENTRATION = 5.0
+_CONCENTRATIONS = np.array([NULL_CONCENTRATION, *[CONCENTRATION] * len(RATIOS)])
 LEAST_SIGNAL = 0.5
 """The least n × variance of the smallest component."""
 
@@ -65,12 +66,10 @@ class Adaptive(Prior):
         self.log_scale[:] = np.clip(np.log((squares / RATIOS).sum() / counts[1:].sum()), *self.range)
 
     def draw(self, state: State, likelihood: Likelihood, rng: np.random.Generator) -> None:
-        index = np.flatnonzero(state.labels != 0)
-        labels, effects = state.labels[index], state.effects[0, index]
-        counts = np.bincount(labels, minlength=len(self.ratios)) + CONCENTRATION
-        counts[0] = len(state.labels) - len(index) + NULL_CONCENTRATION
-        self.log_weights[:] = draw_log_weights(counts, rng)
+        index, labels, counts = label_counts(state, len(self.ratios))
+        self.log_weights[:] = draw_log_weights(counts + _CONCENTRATIONS, rng)
 
+        effects = state.effects[0, index]
         squares = (effects / state.spread[index]) ** 2 / self.ratios[labels]
         total = float(squares.sum())
         centred = slice_draw(

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from betahat.data.cohort import Cohort
 from betahat.data.gram import gram
@@ -131,10 +132,8 @@ class ProbitTerm(CohortTerm):
     """Case status is the sign of a latent liability, which takes the trait's place (Albert and Chib 1993)."""
 
     def __init__(self, source: CohortSource, blocks: Blocks, totals: Totals) -> None:
-        from scipy import special
-
         super().__init__(source, blocks, totals)
-        self.special, self.noise = special, PROBIT_NOISE
+        self.noise = PROBIT_NOISE
         self.signs = self.genotypes.to_lanes(2 * source.cohort.phenotype - 1)
         threshold = special.ndtri(source.cohort.phenotype.mean()) / source.unit
         self.fixed = self.basis @ (threshold * self.genotypes.mask)
@@ -145,18 +144,18 @@ class ProbitTerm(CohortTerm):
         return self.signs * (fixed @ self.basis + self.baseline - self.residual) * self.source.unit
 
     def expected_log_likelihood(self, effects: Floats) -> float:
-        fit = self.special.log_ndtr(self._margins(self.fixed)) @ self.genotypes.mask
+        fit = special.log_ndtr(self._margins(self.fixed)) @ self.genotypes.mask
         return float(fit - 0.5 * self.totals.blur[0].sum() / self.noise)
 
     def update_noise(self, rng: np.random.Generator | None) -> None:
         """Draw the liabilities, or take their means."""
         deviation, fitted = self.noise**0.5, self.baseline - self.residual
         margin = self._margins(self.fixed if rng is None else rng.normal(self.fixed, deviation))
-        log_mass = self.special.log_ndtr(margin)
+        log_mass = special.log_ndtr(margin)
         if rng is None:
             error = np.exp(-0.5 * (margin**2 + LOG_2PI) - log_mass)
         else:
-            error = -self.special.ndtri_exp(log_mass - rng.exponential(size=len(margin)))
+            error = -special.ndtri_exp(log_mass - rng.exponential(size=len(margin)))
         liability = self.signs * (margin + error) * deviation
         self.fixed[:] = self.basis @ liability
         self.baseline[:] = self._project(liability)

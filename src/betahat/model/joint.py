@@ -22,7 +22,7 @@ from betahat.data.variants import Floats, Indices
 from betahat.kernels.sweep import State
 from betahat.model.adaptive import CONCENTRATION, NULL_CONCENTRATION, scale_range
 from betahat.model.likelihood import Likelihood
-from betahat.model.prior import Prior, draw_log_weights, slice_draw
+from betahat.model.prior import Prior, draw_log_weights, label_counts, slice_draw
 
 _SHARED, _STUDIES_ONLY, _NO_EFFECT = -1, -2, -3
 """Patterns; a private one is its source's number."""
@@ -111,10 +111,7 @@ class Joint(Prior):
 
     def draw(self, state: State, likelihood: Likelihood, rng: np.random.Generator) -> None:
         """The weights and the overall scale, and then one source's parameters; sources take turns."""
-        index = np.flatnonzero(state.labels != 0)
-        labels = state.labels[index]
-        counts = np.bincount(labels, minlength=len(self.size))
-        counts[0] = len(state.labels) - len(index)
+        index, labels, counts = label_counts(state, len(self.size))
         self.log_weights[:], self.counts = (
             draw_log_weights(counts + self.concentration, rng),
             counts.astype(float) + 1e-3,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.data.variants import Floats
+from betahat.data.variants import Floats, Indices
 from betahat.kernels.simd import DOUBLES
 from betahat.kernels.site import Mixture
 from betahat.kernels.sweep import State
@@ -69,6 +69,15 @@ class Prior(ABC):
         touches = present[:-1].reshape(len(tables) - 1, sources, -1, DOUBLES).any(axis=3)
         log_odds = -_NEVER if present[0, :, 0].any() else float(np.logaddexp.reduce(rows[0, 1:count]) - rows[0, 0])
         return Mixture(rows[0], tables[:-1], tables[-1], present[0] * rows[1], rows[1], touches, log_odds)
+
+
+def label_counts(state: State, components: int) -> tuple[Indices, NDArray[np.uint8], Indices]:
+    """The variants outside the background, their labels, and how many variants each component has."""
+    index = np.flatnonzero(state.labels != 0)
+    labels = state.labels[index]
+    counts = np.bincount(labels, minlength=components)
+    counts[0] = len(state.labels) - len(index)
+    return index, labels, counts
 
 
 def draw_log_weights(concentration: NDArray[Any], rng: np.random.Generator) -> Floats:

@@ -44,9 +44,9 @@ class PValues(Tilt):
     So variant j adds E_j = Σ_k log α_k + (α_k − 1) log P_jk, over the studies that have it.
     """
 
-    def __init__(self, studies: list[Floats], alpha: Floats | None = None) -> None:
+    def __init__(self, studies: list[Floats]) -> None:
         self.studies = studies
-        self.log_alpha = np.log(np.full(len(studies), 0.5) if alpha is None else alpha)
+        self.log_alpha = np.log(np.full(len(studies), 0.5))
 
     def alpha(self) -> Floats:
         """Each study's α, in (0, 1]."""

@@ -16,7 +16,7 @@ from betahat.data.variants import Floats, Indices
 from betahat.kernels.sweep import State
 from betahat.model.adaptive import CONCENTRATION, NULL_CONCENTRATION, RATIOS, scale_range
 from betahat.model.likelihood import Likelihood
-from betahat.model.prior import Prior, draw_log_weights, slice_draw
+from betahat.model.prior import Prior, draw_log_weights, label_counts, slice_draw
 from betahat.model.rotation import Active, Rotation, definite
 
 _EVERY_SUBSET = 4
@@ -89,17 +89,14 @@ class Traits(Prior):
 
     def draw(self, state: State, likelihood: Likelihood, rng: np.random.Generator) -> None:
         """The weights and Σ given the effects, and then Σ given the normal draws behind the effects."""
-        index = np.flatnonzero(state.labels != 0)
-        labels = state.labels[index]
-        counts = np.bincount(labels, minlength=len(self.log_weights)).astype(float)
-        counts[0] = len(state.labels) - len(index)
-        self.log_weights[:] = draw_log_weights(counts + self.concentration, rng)
+        index, labels, sizes = label_counts(state, len(self.log_weights))
+        self.log_weights[:] = draw_log_weights(sizes + self.concentration, rng)
 
         pattern, size = pattern_of(labels), (labels - 1) % len(RATIOS)
         unit = np.outer(np.exp(self.log_scale / 2), state.spread[index] * np.sqrt(RATIOS[size]))
         effects = state.effects[self.rotation.traits, index] / unit
         scatter = np.array([part @ part.T for part in (effects[:, pattern == k] for k in range(len(self.patterns)))])
-        counts = self._by_pattern(counts).sum(axis=1)
+        counts = self._by_pattern(sizes.astype(float)).sum(axis=1)
         pairs = list(combinations(range(len(effects)), 2))
         for pair in pairs:
             self._draw_correlation(*pair, counts, scatter, rng)
