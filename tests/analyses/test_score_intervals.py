@@ -12,9 +12,9 @@ from scipy import stats
 
 import betahat
 from betahat import Cohort, FitOptions, Genotypes, InputError, Weights, Workers, score
-from betahat.analyses.fit.weight_draws import draw_background
+from betahat.analyses.fit.weight_draws import cohort_draws
 from betahat.data.weight_draws import STEPS, pack_draws
-from betahat.inference.draws import Background
+from betahat.inference.draws import Background, Draw
 from betahat.model.evidence.cohort import cohort_source
 
 QUICK = FitOptions(chains=2, max_iterations=200)
@@ -63,12 +63,17 @@ def test_the_background_is_drawn_from_its_exact_posterior():
     rng = np.random.default_rng(0)
     cohort = Cohort.of(genotypes, rng.normal(size=40), rng.normal(size=40))
     source = cohort_source(cohort, np.array([0, 60]), ONE, prior_sd=rng.uniform(0.5, 2, 60))
-    residual = source.kinship.rotate(genotypes.to_lanes(cohort.phenotype))
-    draws = draw_background(source, [Background(0.7, 0.2, residual)] * 10_000, rng, ONE)
+    is_present = np.arange(60) % 7 == 0
+    large = np.float16(is_present * rng.normal(size=60))
+    background = Background(0.7, 0.2, source.kinship.rotate(genotypes.to_lanes(cohort.phenotype)))
+    draw = Draw(np.packbits(is_present), large[is_present], background)
+    spans = [slice(0, 13), slice(13, 60)]
+    draws = np.vstack(list(cohort_draws(source, [draw] * 10_000, np.zeros(60), spans, 0, ONE))).T - large
 
     x = cohort.project(genotypes.combine(source.tables, np.eye(60)))
     covariance = np.linalg.inv(x.T @ x / 0.2 + np.diag(1 / (0.7 * source.kinship.shares)))
-    whitened = (draws - covariance @ x.T @ cohort.phenotype / 0.2) @ np.linalg.cholesky(np.linalg.inv(covariance))
+    mean = covariance @ x.T @ (cohort.phenotype - x @ large) / 0.2
+    whitened = (draws - mean) @ np.linalg.cholesky(np.linalg.inv(covariance))
     np.testing.assert_allclose(whitened.mean(axis=0), 0, atol=0.06)
     np.testing.assert_allclose(np.cov(whitened.T), np.eye(60), atol=0.08)
 
@@ -136,7 +141,8 @@ def test_a_variational_fit_predicts_but_claims_no_interval():
         assert found["predicted"].mean() == pytest.approx(trait.mean(), abs=0.01)
 
 
-def test_a_joint_fit_has_draws_of_its_weights_on_the_cohorts_own_variants():
+def test_a_joint_fit_has_draws_of_its_weights_on_the_cohorts_own_variants(monkeypatch):
+    monkeypatch.setattr("betahat.analyses.fit.weight_draws._VARIANTS_AT_ONCE", 50)
     data = betahat.simulate(betahat.Design(people=200, test_people=100, variants=300, causal=3))
     typed = data.cohort.genotypes.take_variants(np.arange(300) % 4 > 0)
     ld = betahat.build_ld(data.test.genotypes.take_variants(slice(50, None)))

@@ -1,6 +1,6 @@
 """This module keeps a few of a chain's draws of every effect, from which each sample's score gets an interval."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +21,8 @@ class Background(NamedTuple):
     """The background's variance h."""
     noise: float
     """The noise variance σ²."""
-    residual: Floats
-    """The rotated residual U'(y − Xt)."""
+    trait: Floats
+    """The rotated trait U'y, which under the probit link is a draw of the liabilities."""
 
 
 class Draw(NamedTuple):
@@ -37,15 +37,20 @@ class Draw(NamedTuple):
         effects = model_state.state.effects[0]
         likelihood = model_state.likelihood.by_source[0]
         polygenic = likelihood.polygenic if isinstance(likelihood, CohortLikelihood) else None
-        background = Background(polygenic.variance, polygenic.noise, polygenic.residual) if polygenic else None
+        background = Background(polygenic.variance, polygenic.noise, polygenic.trait.copy()) if polygenic else None
         is_present = effects != 0
         return cls(np.packbits(is_present), effects[is_present].astype(np.float16), background)
 
-    def effects(self, n_variants: int) -> Floats:
-        """Return the effects, without those of an integrated background."""
-        effects = np.zeros(n_variants)
-        effects[np.unpackbits(self.is_present, count=n_variants).view(bool)] = self.values
-        return effects
+    def effects(self, spans: Sequence[slice]) -> Iterator[NDArray[np.float32]]:
+        """Yield the effects, without those of an integrated background, in spans that follow on from variant 0."""
+        n_used = 0
+        for span in spans:
+            bits = np.unpackbits(self.is_present[span.start // 8 : span.stop // 8 + 1]).view(bool)
+            effects = np.zeros(span.stop - span.start, np.float32)
+            present = np.flatnonzero(bits[span.start % 8 :][: len(effects)])
+            effects[present] = self.values[n_used : n_used + len(present)]
+            n_used += len(present)
+            yield effects
 
 
 class SpacedDraws:
@@ -64,6 +69,11 @@ class SpacedDraws:
         if len(self.kept) > N_DRAWS:
             self.kept = self.kept[::2]
             self._spacing *= 2
+
+
+def effects_by_span(draws: Sequence[Draw], spans: Sequence[slice]) -> Iterator[NDArray[np.float32]]:
+    """Yield the effects of all the draws in each span, with shape (variants, draws)."""
+    return (np.array(effects).T for effects in zip(*(draw.effects(spans) for draw in draws), strict=True))
 
 
 def pooled(chains: Sequence[SpacedDraws]) -> list[Draw]:

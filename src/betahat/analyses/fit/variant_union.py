@@ -37,24 +37,33 @@ def expected_genotype_sd(variants: Variants) -> Floats:
     return np.sqrt(2 * frequency * (1 - frequency))
 
 
+def _gaps(ld: LD, is_typed: NDArray[np.bool_], blocks: range) -> Iterator[tuple[int, Indices, Indices]]:
+    """Yield each of these blocks that has untyped variants, and the places in it of the typed and untyped ones."""
+    for block in blocks:
+        own = is_typed[ld.span(block)]
+        if not own.all():
+            yield block, np.flatnonzero(own), np.flatnonzero(~own)
+
+
 def _imputation_weights(ld: LD, is_typed: NDArray[np.bool_]) -> Iterator[tuple[Indices, Indices, Floats]]:
     """For each block with gaps, yield its typed and untyped variants, and the regression slopes (typed, untyped)."""
-    for block in range(len(ld.blocks)):
-        typed = np.flatnonzero(is_typed[ld.span(block)])
-        untyped = np.flatnonzero(~is_typed[ld.span(block)])
-        if len(untyped):
-            slopes, _ = ld.regression(block, typed, untyped)
-            yield ld.bounds[block] + typed, ld.bounds[block] + untyped, slopes
+    for block, typed, untyped in _gaps(ld, is_typed, range(len(ld.blocks))):
+        slopes, _ = ld.regression(block, typed, untyped)
+        yield ld.bounds[block] + typed, ld.bounds[block] + untyped, slopes
 
 
-def onto_typed(effects: Floats, ld: LD, is_typed: NDArray[np.bool_]) -> Floats:
+def onto_typed(effects: Floats, ld: LD, is_typed: NDArray[np.bool_], blocks: range | None = None) -> Floats:
     """Return standardised effects on the typed variants that best predict the genetic values of these.
 
-    `effects` has the shape (variants,) or (variants, draws).
+    `effects` has the shape (variants,) or (variants, draws). Its variants are those of `blocks`, or else all.
     """
-    moved = (effects.T * is_typed).T
-    for typed, untyped, slopes in _imputation_weights(ld, is_typed):
-        moved[typed] += slopes @ effects[untyped]
+    blocks = blocks or range(len(ld.blocks))
+    first = ld.bounds[blocks.start]
+    moved = (effects.T * is_typed[first : first + len(effects)]).T
+    for block, typed, untyped in _gaps(ld, is_typed, blocks):
+        among_typed, with_untyped = ld.normal_equations(block, typed, untyped)
+        start = ld.bounds[block] - first
+        moved[start + typed] += np.linalg.solve(among_typed, with_untyped @ effects[start + untyped])
     return moved
 
 

@@ -2,96 +2,124 @@
 
 A background's effects are drawn by correcting a draw u₀ from their prior, with noise e₀, for the data:
 
-    u = u₀ + hWX'(σ²I + hK)⁻¹(y − Xt − Xu₀ − e₀)
+    u = u₀ + WX'α        α = h(σ²I + hK)⁻¹(y − Xt − Xu₀ − e₀)
 
 The axes of structure were covariates, so along each of them a draw's score is the mean's, plus the trait's noise.
 
 The result has a number for each variant and none for any sample. The random numbers come from the trait as well as the
 seed, so nobody who lacks the cohort can subtract u₀ and be left with a sum of its genotypes.
+
+Only one span of variants is unpacked at a time, so u₀ is made twice: once for α, and once for the result.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from betahat.analyses.fit.solve import Model
 from betahat.analyses.fit.trait_scale import per_allele_factor
 from betahat.analyses.fit.variant_union import onto_typed
-from betahat.arrays import Floats
+from betahat.arrays import Floats, Indices
 from betahat.data.variants import genome_order
 from betahat.data.weight_draws import pack_draws
-from betahat.inference.draws import Background
+from betahat.inference.draws import Background, Draw, effects_by_span
 from betahat.inference.posterior import Posterior
 from betahat.model.evidence.cohort import CohortSource
+from betahat.model.evidence.kinship import Singles
 from betahat.parallel import Workers
 
 _FEWEST_DRAWS = 8
 _FEWEST_SAMPLES = 100
 """A smaller cohort keeps no draws, which must be far fewer than its samples to say nothing of any one."""
-_DRAWS_AT_ONCE = 8
+_VARIANTS_AT_ONCE = 16_384
 
 
 def weight_draws(model: Model, posterior: Posterior, workers: Workers) -> pl.DataFrame | None:
     """Return `Fit.draws`. Variational Bayes has none, and IGESS's model is too far from the truth to give intervals."""
-    cohort = model.inputs.cohort
-    is_tiny = cohort is not None and len(cohort.phenotype) < _FEWEST_SAMPLES
+    inputs = model.inputs
+    is_tiny = inputs.cohort is not None and len(inputs.cohort.phenotype) < _FEWEST_SAMPLES
     if len(posterior.draws) < _FEWEST_DRAWS or model.method.is_igess or is_tiny:
         return None
     per_allele, _ = per_allele_factor(model)
-    effects: NDArray[Any] = np.empty((len(per_allele), 1 + len(posterior.draws)), np.float32, order="F")
-    for column, values in zip(effects.T, _mean_and_draws(model, posterior, workers), strict=True):
-        column[:] = values
-    inputs = model.inputs
-    if inputs.typed is None or inputs.ld is None:
-        effects *= per_allele[:, None]
-        return pack_draws(effects)
-    order = genome_order(inputs.variants) if inputs.union else np.arange(len(effects))
-    effects = onto_typed(effects, inputs.ld, inputs.typed)
-    effects *= per_allele[:, None]
-    return pack_draws(effects)[order[inputs.typed[order]]]
-
-
-def _mean_and_draws(model: Model, posterior: Posterior, workers: Workers) -> Iterator[Floats]:
-    """Yield the mean of the standardised effects, and then each draw."""
     mean = posterior.mean[0]
-    yield mean
-    source = model.evidence.cohort
-    if source is None:
-        yield from (draw.effects(len(mean)) for draw in posterior.draws)
+    runs = _runs_of_blocks(inputs.bounds)
+    spans = [slice(inputs.bounds[run.start], inputs.bounds[run.stop]) for run in runs]
+    if source := model.evidence.cohort:
+        by_span = cohort_draws(source, posterior.draws, mean, spans, model.method.seed, workers)
+    else:
+        by_span = effects_by_span(posterior.draws, spans)
+
+    def packed(run: range, span: slice, draws: Singles) -> pl.DataFrame:
+        effects = np.vstack([mean[span], draws.T], dtype=np.float32).T
+        if inputs.typed is None or inputs.ld is None:
+            return pack_draws(effects * per_allele[span, None].astype(np.float32))
+        effects = onto_typed(effects, inputs.ld, inputs.typed, run)
+        return pack_draws(effects * per_allele[span, None].astype(np.float32)).filter(inputs.typed[span])
+
+    table = pl.concat(map(packed, runs, spans, by_span), rechunk=False)
+    if inputs.union and inputs.typed is not None:
+        return table[genome_order(inputs.variants.filter(inputs.typed))]
+    return table
+
+
+def _runs_of_blocks(bounds: Indices) -> list[range]:
+    """Split the blocks into runs of about `_VARIANTS_AT_ONCE` variants."""
+    _, firsts = np.unique(bounds[:-1] // _VARIANTS_AT_ONCE, return_index=True)
+    return [range(first, stop) for first, stop in pairwise([*firsts, len(bounds) - 1])]
+
+
+def cohort_draws(
+    source: CohortSource, draws: Sequence[Draw], mean: Floats, spans: Sequence[slice], seed: int, workers: Workers
+) -> Iterator[Singles]:
+    """Yield the whole standardised effects in each span, with shape (variants, draws)."""
+    genotypes = source.cohort.genotypes
+    tables, kinship, structure = source.tables, source.kinship, source.structure
+    if not (kinship or structure):
+        yield from effects_by_span(draws, spans)
         return
     secret = int.from_bytes(sha256(source.cohort.phenotype.astype(np.float32).tobytes()).digest())
-    rng = np.random.default_rng([model.method.seed, secret])
-    structure = source.structure
-    on_axes = structure and source.cohort.genotypes.dot(source.tables, structure.axes, workers)
-    for first in range(0, len(posterior.draws), _DRAWS_AT_ONCE):
-        draws = posterior.draws[first : first + _DRAWS_AT_ONCE]
-        effects = np.array([draw.effects(len(mean)) for draw in draws])
-        if backgrounds := [draw.background for draw in draws if draw.background]:
-            effects += draw_background(source, backgrounds, rng, workers)
+    rng, prior_seed = np.random.default_rng([seed, secret, 0]), [seed, secret, 1]
+    backgrounds = [draw.background for draw in draws if draw.background]
+
+    def uncorrected() -> Iterator[tuple[Indices, Singles]]:
+        """Yield the variants of each span, and t + u₀. Every call gives the same."""
+        prior_rng = np.random.default_rng(prior_seed)
+        sd = np.sqrt([background.variance for background in backgrounds], dtype=np.float32)
+        for span, effects in zip(spans, effects_by_span(draws, spans), strict=True):
+            if kinship:
+                normals = prior_rng.standard_normal(effects.T.shape, np.float32).T
+                effects += normals * sd * np.sqrt(kinship.shares[span, None], dtype=np.float32)
+            yield np.arange(span.start, span.stop), effects
+
+    fitted = sum(genotypes.combine(tables, effects, workers, index) for index, effects in uncorrected())
+    if kinship:
+        alpha = _correction(source, backgrounds, fitted, rng)
+    if structure:
+        astray = structure.axes.T @ (fitted - genotypes.combine(tables, mean[:, None], workers))
+        if kinship:
+            on_axes = kinship.shares[:, None] * genotypes.dot(tables, structure.axes, workers)
+            astray += genotypes.combine(tables, on_axes, workers).T @ alpha
+        along_axes = rng.normal(0, source.information**-0.5, astray.shape) - astray
+    for index, effects in uncorrected():
+        if kinship:
+            effects += kinship.shares[index, None] * genotypes.dot(tables, alpha, workers, index)
         if structure:
-            astray = (effects - mean) @ on_axes
-            effects += (rng.normal(0, source.information**-0.5, astray.shape) - astray) @ structure.weights.T
-        yield from effects
+            effects += structure.weights[index] @ along_axes
+        yield effects
 
 
-def draw_background(
-    source: CohortSource, backgrounds: list[Background], rng: np.random.Generator, workers: Workers
+def _correction(
+    source: CohortSource, backgrounds: list[Background], fitted: Floats, rng: np.random.Generator
 ) -> Floats:
-    """Return the background's effects u, with shape (draws, variants)."""
+    """Return α, given `fitted` = X(t + u₀). Both have the shape (samples, draws)."""
     kinship = source.kinship
     assert kinship is not None
     genotypes = source.cohort.genotypes
-    variance, noise, residual = (
-        np.array(part).reshape(len(backgrounds), -1) for part in zip(*backgrounds, strict=True)
-    )
-    prior_draw = rng.standard_normal((len(backgrounds), len(kinship.shares)))
-    prior_draw *= np.sqrt(variance) * np.sqrt(kinship.shares)
-    fitted = genotypes.combine(source.tables, prior_draw.T, workers)
+    variance, noise, trait = (np.array(part).reshape(len(backgrounds), -1) for part in zip(*backgrounds, strict=True))
     errors = rng.standard_normal(fitted.shape) * np.sqrt(noise.T)
-    left = residual - kinship.rotate(genotypes.to_lanes((fitted + errors).T))
+    left = trait - kinship.rotate(genotypes.to_lanes(source.cohort.project(fitted + errors).T))
     alpha = kinship.rotate_back(variance * left / (noise + variance * kinship.values))[:, genotypes.lanes]
-    return prior_draw + kinship.shares * genotypes.dot(source.tables, source.cohort.project(alpha.T), workers).T
+    return source.cohort.project(alpha.T)

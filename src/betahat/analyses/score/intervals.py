@@ -30,6 +30,7 @@ def half_widths(
     """Return half the width of each sample's 95% interval."""
     from scipy.special import stdtrit
 
+    draws = draws.rechunk()
     scores = _scores(genotypes, matched, draws, absent_is_reference, workers)
     departures = scores[1:] - scores[0]
     variance = np.square(departures).mean(axis=0) + _unseen_variance(matched, draws, sums.called)

@@ -165,14 +165,19 @@ class LD(Displayed):
         Returns:
             The slopes B, of shape (known, wanted), and the share of each wanted variant's variance that they explain.
         """
+        among_known, with_wanted = self.normal_equations(block, known, wanted)
+        slopes = np.linalg.solve(among_known, with_wanted)
+        return slopes.astype(float, copy=False), np.einsum("kw,kw->w", slopes, with_wanted)
+
+    def normal_equations(self, block: int, known: ArrayLike, wanted: ArrayLike) -> tuple[Floats, Floats]:
+        """The matrices R_kk + λI and R_kw of `regression`, which has the same arguments."""
         self._check_block_number(block)
         width = int(self.bounds[block + 1] - self.bounds[block])
         known = as_indices(known, width, "known")
         wanted = as_indices(wanted, width, "wanted")
         rows = self.blocks[block][known] / UNIT
         self.release([block])
-        slopes = np.linalg.solve(rows[:, known] + _IMPUTATION_RIDGE * np.eye(len(known)), rows[:, wanted])
-        return slopes.astype(float, copy=False), np.einsum("kw,kw->w", slopes, rows[:, wanted])
+        return rows[:, known] + _IMPUTATION_RIDGE * np.eye(len(known)), rows[:, wanted]
 
     def take(self, which: ArrayLike | slice) -> "LD":
         """Choose variants. Large LD is not copied.
