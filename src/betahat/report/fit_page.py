@@ -104,7 +104,7 @@ def _genome(fit: Fit) -> list[Element]:
     if has_tests(fit.variants):
         caption = f"The single-SNP tests of the fitted variants in {first_source(fit)}. {QQ_CAPTION}"
         if fit.people:
-            caption += " Among relatives they are under genomic control; betahat gwas has a mixed model."
+            caption += " Among relatives they come from a mixed model."
         elements.append(Plot(plot_qq(fit), caption, "qq"))
     if len(fit.chromosomes) > 1:
         caption = (

@@ -1,10 +1,10 @@
-"""`cojo` and `region` allow for relatives, and only when there are any."""
+"""`fit`, `cojo` and `region` allow for relatives, and only when there are any."""
 
 import numpy as np
 import pytest
 from panels import panel
 
-from betahat import Cohort, Workers, cojo, region
+from betahat import Cohort, FitOptions, Workers, cojo, fit, gwas, region
 from betahat.analyses.calibration.relatives import has_relatives
 from betahat.analyses.gwas.leave_out import plan_leave_out
 from betahat.analyses.gwas.mixed import solve_mixed_model
@@ -47,6 +47,17 @@ def test_a_trait_shared_in_families_gives_only_its_true_signal(families):
     assert np.median((result.conditional["beta"] / result.conditional["se"]) ** 2) < 1.3 * 0.455
     assert "relatives" in result.notes[-1]
     assert (region(cohort, window=100_000).table["log10_bf"] > 4).sum() == 1
+
+
+def test_a_fit_reports_the_mixed_models_tests_and_no_false_region(families):
+    _, cohort = families
+    result = fit(cohort, options=FitOptions(chains=1, max_iterations=100), workers=SERIAL)
+    expected = -gwas(cohort, workers=SERIAL).table["log_p"].to_numpy() / np.log(10)
+    found = result.variants["neg_log10_p"].to_numpy()
+    assert np.corrcoef(found, expected)[0, 1] > 0.95  # The fit has an axis of fine structure among its covariates.
+    assert found[7] == pytest.approx(expected[7], rel=0.1)
+    assert np.median(found) == pytest.approx(np.median(expected), abs=0.04)  # Plain tests are 0.25 higher.
+    assert result.regions["lead"].to_list() == ["snp8"]
 
 
 def test_cojo_among_relatives_is_generalised_least_squares(families):

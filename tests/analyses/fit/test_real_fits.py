@@ -38,11 +38,13 @@ def mice(shared, trait):
 
 @pytest.mark.parametrize("model", ["igess", "auto"])
 def test_mouse_cd8_is_predicted_in_other_families(shared, model):
-    result, test = betahat.fit(mice(shared, "CD8_train"), model=model, options=QUICK), mice(shared, "CD8_test")
+    train, test = mice(shared, "CD8_train"), mice(shared, "CD8_test")
+    result = betahat.fit(train, model=model, options=QUICK)
     assert result.converged
     assert np.corrcoef(betahat.score(test.genotypes, result).table["score"], test.phenotype)[0, 1] >= 0.60
     assert result.variants["pos"].null_count() > 1000
-    assert result.variants["neg_log10_p"].median() < 0.35  # It is 0.3 without inflation, and 0.8 at λ = 4.5.
+    mixed = -betahat.gwas(train).table["log_p"].median() / np.log(10)
+    assert result.variants["neg_log10_p"].median() == pytest.approx(mixed, abs=0.02)  # Plain tests have twice this.
     assert result.dropped.filter(reason="monomorphic").height >= 1230
 
 

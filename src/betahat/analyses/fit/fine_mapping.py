@@ -10,12 +10,14 @@ from betahat.analyses.fit.border_proxies import border_proxies, shared_with_prox
 from betahat.analyses.fit.loci import locus_table, member_table, set_members
 from betahat.analyses.fit.neighbours import Neighbours
 from betahat.analyses.fit.regions import GENOME_WIDE, find_regions
+from betahat.analyses.fit.single_snp_tests import single_snp_strength
 from betahat.analyses.fit.solve import Model
-from betahat.analyses.fit.variant_table import single_snp_evidence, variant_table
+from betahat.analyses.fit.variant_table import variant_table
 from betahat.arrays import Floats
 from betahat.data.variants import genome_order
 from betahat.inference.credible_sets import credible_sets
 from betahat.inference.posterior import Posterior
+from betahat.parallel import Workers
 
 
 class FineMapping(NamedTuple):
@@ -27,13 +29,14 @@ class FineMapping(NamedTuple):
     regions: pl.DataFrame
 
 
-def fine_map(model: Model, posterior: Posterior, per_allele: Floats) -> FineMapping:
+def fine_map(model: Model, posterior: Posterior, per_allele: Floats, workers: Workers) -> FineMapping:
     """Return the tables. `per_allele` turns each standardised effect into the effect of one allele."""
     method = model.method
     pip = posterior.pip[0]
     coverage = method.options.coverage
     sets = list(credible_sets(pip, posterior.signals, model.evidence, coverage, calibrated=method.is_calibrated))
-    wanted = single_snp_evidence(model).to_numpy() > GENOME_WIDE
+    neg_log10_p = single_snp_strength(model, workers)
+    wanted = neg_log10_p.to_numpy() > GENOME_WIDE
     for credible_set in sets:
         wanted[credible_set.members] = True
     neighbours = Neighbours(model.evidence, model.inputs.ld, wanted)
@@ -41,7 +44,7 @@ def fine_map(model: Model, posterior: Posterior, per_allele: Floats) -> FineMapp
     proxies = border_proxies(sets, pip, neighbours, model.studies) if method.is_calibrated else [[] for _ in sets]
     shared = shared_with_proxies(pip, sets, proxies)
     posterior = replace(posterior, pip=shared[None], fdr=np.where(shared == pip, posterior.fdr[0], 1 - shared)[None])
-    variants = variant_table(model, posterior, per_allele)
+    variants = variant_table(model, posterior, per_allele, neg_log10_p)
     members = set_members(variants, sets, proxies, neighbours, method)
     regions, region_of_locus = find_regions(variants, members, neighbours)
     return FineMapping(

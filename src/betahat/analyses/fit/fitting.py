@@ -74,7 +74,8 @@ def _fit_inputs(inputs: FitInputs, method: Method, annotations: Annotations | No
     if categories:
         model, coefficients = annotated(model, categories, workers)
     posterior = solve(model, workers)
-    result = replace(summarise(model, posterior), selection=selection, draws=weight_draws(model, posterior, workers))
+    result = summarise(model, posterior, workers)
+    result = replace(result, selection=selection, draws=weight_draws(model, posterior, workers))
     return with_coefficients(result, categories, coefficients) if categories else result
 
 

@@ -16,11 +16,13 @@ from betahat.analyses.fit.structure import structure_parameters
 from betahat.analyses.fit.study_verdicts import study_verdicts
 from betahat.analyses.fit.trait_scale import liability_heritability, per_allele_factor, risk_parameters
 from betahat.data.dropped import Dropped, DropReason, dropped
+from betahat.data.genotypes import SERIAL
 from betahat.data.study import Study
 from betahat.inference.posterior import Posterior, credible_interval
 from betahat.model.evidence.study import StudySource
 from betahat.model.priors.bslmm import BslmmPrior
 from betahat.model.priors.odds import PValueOdds
+from betahat.parallel import Workers
 from betahat.stats.intervals import Interval
 
 _IGESS_NOTE = (
@@ -39,14 +41,14 @@ _ANCESTRIES_NOTE = (
 _BSLMM_NOTE = "Under BSLMM every variant has some effect, and the PIP is the probability of a large one."
 
 
-def summarise(model: Model, posterior: Posterior) -> Fit:
+def summarise(model: Model, posterior: Posterior, workers: Workers = SERIAL) -> Fit:
     """Return everything that a fit reports."""
     inputs = model.inputs
     method = model.method
     cohort = inputs.cohort
     per_allele, units = per_allele_factor(model)
     heritability = credible_interval(posterior.heritability.sum(axis=1))
-    tables = fine_map(model, posterior, per_allele)
+    tables = fine_map(model, posterior, per_allele, workers)
     return Fit(
         model=_model_name(model),
         prior="bvsr" if method.is_igess else method.prior,

@@ -5,11 +5,9 @@ import math
 import numpy as np
 import polars as pl
 
-from betahat.analyses.calibration.relatives import has_relatives
 from betahat.analyses.fit.solve import Model
 from betahat.analyses.fit.variant_union import onto_typed
 from betahat.arrays import Floats
-from betahat.data.genotypes import SERIAL
 from betahat.data.variants import VARIANT_SCHEMA
 from betahat.inference.posterior import Posterior
 from betahat.model.priors.annotation_odds import AnnotationOdds
@@ -18,13 +16,9 @@ from betahat.model.priors.bslmm import BslmmPrior
 from betahat.model.priors.default import DefaultPrior
 from betahat.model.priors.joint import JointPrior
 from betahat.model.priors.scale_mixture import ScaleMixturePrior
-from betahat.stats.p_values import genomic_inflation, log_p_of, z_of
-
-_HARMLESS_INFLATION = 1.05
-"""Up to this λ, a cohort is not searched for relatives."""
 
 
-def variant_table(model: Model, posterior: Posterior, per_allele: Floats) -> pl.DataFrame:
+def variant_table(model: Model, posterior: Posterior, per_allele: Floats, neg_log10_p: pl.Series) -> pl.DataFrame:
     """Return `Fit.variants`, in the model's order. `per_allele` turns standardised effects into those of one allele."""
     pip = posterior.pip[0]
     fdr = posterior.fdr[0]
@@ -39,7 +33,7 @@ def variant_table(model: Model, posterior: Posterior, per_allele: Floats) -> pl.
         global_fdr=_global_fdr(fdr),
         log10_bf=np.log10(posterior_odds * (1 - prior_probability) / prior_probability),
         frequency="frequency",
-        neg_log10_p=single_snp_evidence(model),
+        neg_log10_p=neg_log10_p,
     )
     inputs = model.inputs
     if inputs.typed is None or inputs.ld is None:
@@ -75,25 +69,3 @@ def _learnt_probability(posterior: Posterior) -> float:
         if isinstance(posterior.prior, ScaleMixturePrior | AshPrior):
             return 1 - posterior.parameters["weights"][:, 0].mean()
     return posterior.pip[0].mean()
-
-
-def single_snp_evidence(model: Model) -> pl.Series:
-    """Return each variant's −log₁₀ p."""
-    return -_single_snp_log_p(model) / math.log(10)
-
-
-def _single_snp_log_p(model: Model) -> pl.Series:
-    """Return the log p-values of the first source's own tests.
-
-    A cohort's are score tests, calibrated where need be. Relatives would inflate them into false associations, so
-    among relatives each χ² is divided by λ (genomic control).
-    """
-    cohort = model.evidence.cohort
-    if not cohort:
-        return model.studies[0].table["log_p"]
-    calibrated = model.inputs.screening.log_p if model.inputs.screening else np.nan
-    log_p = np.where(np.isnan(calibrated), log_p_of(cohort.z), calibrated)
-    inflation = genomic_inflation(log_p[cohort.scale > 0])
-    if inflation > _HARMLESS_INFLATION and has_relatives(cohort.cohort, SERIAL):
-        log_p = log_p_of(z_of(log_p) / math.sqrt(inflation))
-    return pl.Series(log_p)
