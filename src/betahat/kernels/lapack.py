@@ -24,6 +24,18 @@ def _routine(library: ModuleType, name: str, bytes_each: int, arguments: int) ->
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
 
+def _scalar(value: float, like: Matrix) -> Any:
+    return ctypes.byref((ctypes.c_float if like.itemsize == 4 else ctypes.c_double)(value))
+
+
+def add_outer_products(matrix: Matrix, rows: Matrix, weight: float) -> None:
+    """Add `weight` × rows'rows to the triangle of a symmetric matrix that `factorise` reads."""
+    count, size = (ctypes.byref(ctypes.c_int(extent)) for extent in rows.shape)
+    alpha, beta = _scalar(weight, matrix), _scalar(1, matrix)
+    call = _routine(cython_blas, "syrk", matrix.itemsize, 10)
+    call(b"L", b"N", size, count, alpha, rows.ctypes.data, size, beta, matrix.ctypes.data, size)
+
+
 def factorise(matrix: Matrix) -> bool:
     """Overwrite a symmetric matrix with its factor L, in the form that `solve` takes. False if it has none."""
     size = ctypes.byref(ctypes.c_int(len(matrix)))
@@ -34,11 +46,19 @@ def factorise(matrix: Matrix) -> bool:
 
 def solve(factor: Matrix, right: Matrix, *, transposed: bool = False) -> Matrix:
     """Overwrite `right`, which has the factor's type, with L⁻¹ right or L⁻ᵀ right, and return it."""
-    size, columns = (ctypes.byref(ctypes.c_int(extent)) for extent in right.shape)
-    one = ctypes.byref((ctypes.c_float if factor.itemsize == 4 else ctypes.c_double)(1))
-    flags = b"R", b"L", b"N" if transposed else b"T", b"N"  # Fortran sees each array transposed.
+    return _solve(factor, right, b"R", b"N" if transposed else b"T")  # Fortran sees each array transposed.
+
+
+def solve_rows(factor: Matrix, rows: Matrix) -> Matrix:
+    """Overwrite each of the `rows`, which have the factor's type, with L⁻¹ row, and return them."""
+    return _solve(factor, rows, b"L", b"N")
+
+
+def _solve(factor: Matrix, right: Matrix, side: bytes, transposition: bytes) -> Matrix:
+    size, rows, columns = (ctypes.byref(ctypes.c_int(extent)) for extent in (len(factor), *right.shape))
+    one = _scalar(1, factor)
     call = _routine(cython_blas, "trsm", factor.itemsize, 11)
-    call(*flags, columns, size, one, factor.ctypes.data, size, right.ctypes.data, columns)
+    call(side, b"L", transposition, b"N", columns, rows, one, factor.ctypes.data, size, right.ctypes.data, columns)
     return right
 
 

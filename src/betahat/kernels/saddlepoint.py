@@ -19,6 +19,8 @@ what the carriers of a rare allele can give, as pooling may leave it, would seem
 _MOST_STEPS = 60
 _TOLERANCE = 1e-6
 """The search ends when K'(t) is this close to the score, in standard deviations."""
+_LAST_STEP = 0.01
+"""It also ends when Newton's next step would change t by less than this share, and that step is taken on paper."""
 
 
 @kernel
@@ -65,14 +67,13 @@ def _cumulants(
 
 @kernel
 def _saddlepoint(
-    z: float, x: Floats, counts: Floats, strata: Indices, values: Floats, chances: Floats
+    z: float, sd: float, x: Floats, counts: Floats, strata: Indices, values: Floats, chances: Floats
 ) -> tuple[float, float, bool]:
     """Solve K'(t) = s for a score s that is z > 0 standard deviations, by Newton's steps within a bracket.
 
     Return w = √(2(ts − K(t))), v = t √K''(t), and whether the score can be that great. If it cannot, w and v are those
     of the greatest score.
     """
-    sd = math.sqrt(_cumulants(0.0, x, counts, strata, values, chances)[2])
     greatest = 0.0
     for cell in np.nonzero(np.abs(x) > _NEGLIGIBLE * np.abs(x).max())[0]:
         greatest += counts[cell] * x[cell] * values[strata[cell], -1 if x[cell] > 0 else 0]
@@ -84,6 +85,11 @@ def _saddlepoint(
     cumulant, slope, curvature = _cumulants(t, x, counts, strata, values, chances)
     for _ in range(_MOST_STEPS):
         if abs(slope - score) < _TOLERANCE * sd:
+            break
+        if abs(slope - score) < _LAST_STEP * t * curvature:
+            step = (score - slope) / curvature
+            cumulant += step * (slope + score) / 2
+            t += step
             break
         if slope < score:
             low = t
@@ -103,12 +109,14 @@ def saddlepoints(z: Floats, x: Floats, stratum: Indices, values: Floats, chances
     `x` is (variants, samples). `values`, which ascend, and their `chances` are (strata, values). An opposite tail that
     the score cannot reach has an infinite w.
     """
+    variances = (chances * values**2).sum(axis=1)
     for j in range(len(z)):
         means, counts, strata = _cells(x[j], stratum, len(values))
+        sd = math.sqrt((counts * means**2 * variances[strata]).sum())
         for tail in range(2):
             direction = 1.0 if (z[j] > 0) == (tail == 0) else -1.0
             w[j, tail], v[j, tail], possible = _saddlepoint(
-                abs(z[j]), direction * means, counts, strata, values, chances
+                abs(z[j]), sd, direction * means, counts, strata, values, chances
             )
             if tail == 1 and not possible:
                 w[j, tail] = math.inf

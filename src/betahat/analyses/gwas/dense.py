@@ -1,17 +1,56 @@
-"""The mixed model of a small cohort, solved exactly by factorising each group's covariance as V = LL'."""
+"""The mixed model of a small cohort, solved exactly by factorising each group's covariance as V = LL'.
+
+The matrices have their samples in the order of their lanes, in which genotypes are quickest to unpack.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from betahat.analyses.gwas.leave_out import Group
-from betahat.analyses.gwas.reml import Background, Noise, Solution, Spectrum, estimate_background
-from betahat.arrays import Floats
+from betahat.analyses.gwas.reml import Background, Noise, Solution, Spectrum, estimate_background, quadrature
+from betahat.arrays import Floats, Indices
 from betahat.data.genotypes import Genotypes
+from betahat.data.gram import unpack_people
 from betahat.kernels import lapack
-from betahat.model.evidence.kinship import Singles, eigenvectors_beyond, relatedness
+from betahat.model.evidence.kinship import Singles, relatedness
 from betahat.parallel import Workers
 
-_BATCH = 2**21
+_BATCH = 2**20
 """This many genotypes, those of a file's unused samples included, are unpacked at a time."""
+_NODES = 256
+"""The trait's spectrum is replaced by a quadrature with this many nodes, which is exact to single precision."""
+
+
+class _Samples(NamedTuple):
+    """The samples in the order of their lanes, with the fields of their `Noise` in single precision."""
+
+    lanes: Indices
+    sd: Singles
+    basis: Singles
+
+    def kinship(self, markers: Genotypes, workers: Workers) -> Singles:
+        """Return XX'/m, for the m markers' adjusted genotypes X."""
+        matrix = relatedness(markers, markers.standardised, self.lanes, workers)
+        matrix *= self.sd / np.float32(markers.shape[1])
+        matrix *= self.sd[:, None]
+        # With Q the basis and A = KQ − ½QQ'KQ, the result is K − AQ' − QA'.
+        across = matrix @ self.basis
+        across -= self.basis @ (self.basis.T @ across) / 2
+        matrix -= np.hstack([across, self.basis]) @ np.hstack([self.basis, across]).T
+        return matrix
+
+    def adjusted(self, genotypes: Genotypes, span: slice) -> Iterator[Singles]:
+        """Yield batches of (variants, samples) genotypes, on the noise's scale and beyond the covariates."""
+        size = max(1, _BATCH // len(genotypes.mask))
+        for start in range(span.start, span.stop, size):
+            rows = genotypes.kernel_rows(genotypes.standardised, slice(start, min(start + size, span.stop)))
+            x = unpack_people(rows, self.lanes)
+            x *= self.sd
+            x -= x @ self.basis @ self.basis.T
+            yield x
 
 
 def solve_densely(
@@ -24,66 +63,50 @@ def solve_densely(
     workers: Workers,
 ) -> Solution:
     """Estimate the background from `residual`, and solve for each group's row of `by_group`."""
-    whole = _adjusted_relatedness(markers, noise, workers)
-    background = _background(whole / np.float32(markers.shape[1]), noise, residual)
+    order = np.argsort(markers.lanes)
+    samples = _Samples(markers.lanes[order], noise.sd[order].astype(np.float32), noise.basis[order].astype(np.float32))
+    kinship = samples.kinship(markers, workers)
+    background = _background(kinship, noise, residual[order])
     if not background.ratio:
         return Solution(background, by_group, np.ones(genotypes.shape[1]))
-    own_workers = workers.share(len(groups))
 
     def solve(number: int) -> tuple[Floats, Floats]:
-        group = groups[number]
-        left_out = markers.take_variants(group.markers_left_out)
-        factor = whole - _adjusted_relatedness(left_out, noise, own_workers)
-        factor *= background.ratio / (markers.shape[1] - left_out.shape[1])
+        gap = groups[number].markers_left_out
+        per_marker = background.ratio / (markers.shape[1] - (gap.stop - gap.start))
+        factor = kinship * np.float32(per_marker * markers.shape[1])
+        for x in samples.adjusted(markers, gap):
+            lapack.add_outer_products(factor, x, -per_marker)
         factor[np.diag_indices_from(factor)] += 1
         if not lapack.factorise(factor):
             raise np.linalg.LinAlgError("the trait's covariance is not positive definite")
-        whitened = lapack.solve(factor, by_group[number, :, None].astype(np.float32))
-        solved = noise.project(lapack.solve(factor, whitened, transposed=True)[:, 0].astype(float))
-        return solved, _relative_precision(genotypes.take_variants(group.tested), noise, factor, own_workers)
+        whitened = lapack.solve(factor, by_group[number, order, None].astype(np.float32))
+        solved = lapack.solve(factor, whitened, transposed=True)[np.argsort(order), 0].astype(float)
+        precision = [_relative_precision(x, factor) for x in samples.adjusted(genotypes, groups[number].tested)]
+        return noise.project(solved), np.concatenate(precision)
 
     solved, precisions = zip(*workers.map(solve, range(len(groups)), "Testing variants"), strict=True)
     return Solution(background, np.array(solved), np.concatenate(precisions))
 
 
-def _adjusted_relatedness(markers: Genotypes, noise: Noise, workers: Workers) -> Singles:
-    """Return XX', for standardised markers X on the noise's scale, with the covariates regressed out."""
-    sd, basis = _in_singles(noise)
-    order = np.argsort(markers.lanes)
-    place = np.argsort(order)
-    matrix = relatedness(markers, markers.standardised, markers.lanes[order], workers).take(place, 0).take(place, 1)
-    matrix *= sd
-    matrix *= sd.T
-    # With Q the basis and A = XX'Q − ½QQ'XX'Q, the result is XX' − AQ' − QA'.
-    across = matrix @ basis
-    across -= basis @ (basis.T @ across) / 2
-    matrix -= np.hstack([across, basis]) @ np.hstack([basis, across]).T
-    return matrix
-
-
-def _in_singles(noise: Noise) -> tuple[Singles, Singles]:
-    """Return the standard deviations as a column, and the basis."""
-    return noise.sd[:, None].astype(np.float32), noise.basis.astype(np.float32)
-
-
 def _background(kinship: Singles, noise: Noise, residual: Floats) -> Background:
-    values, vectors = eigenvectors_beyond(noise.basis.astype(np.float32), kinship)
-    trait = Spectrum(values, np.square(vectors @ residual))
+    """Estimate the background without eigenvectors, which would take most of the time.
+
+    Reducing [0 r'; r K] to tridiagonal form gives, past its first row, the matrix of Lanczos' iteration from r.
+    """
+    n_samples, n_covariates = noise.basis.shape
+    bordered = np.pad(kinship, (1, 0))
+    bordered[0, 1:] = residual / np.linalg.norm(residual)
+    lwork = int(linalg.lapack.ssytrd_lwork(n_samples + 1, lower=True)[0])
+    _, diagonal, beside, *_ = linalg.lapack.ssytrd(bordered.T, lower=True, lwork=lwork, overwrite_a=True)
+    diagonal, beside = diagonal[1:].astype(float), beside[1:].astype(float)
+    values = linalg.eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf")[n_covariates:].clip(0)
+    nodes, weights = quadrature(diagonal[:_NODES], beside[: _NODES - 1])
+    trait = Spectrum(nodes, weights * (residual @ residual))
     return estimate_background(Spectrum(values, np.ones(len(values))), trait, noise)
 
 
-def _relative_precision(genotypes: Genotypes, noise: Noise, factor: Singles, workers: Workers) -> Floats:
-    """Return |L⁻¹x|²/|x|² for each variant's adjusted genotypes x."""
-    size = max(1, _BATCH // len(genotypes.mask))
-    tables = genotypes.standardised
-    sd, basis = _in_singles(noise)
-
-    def of_batch(start: int) -> Floats:
-        x = genotypes.unpack(tables, slice(start, start + size)).T[genotypes.lanes]
-        x *= sd
-        x -= basis @ (basis.T @ x)
-        before = np.einsum("ij,ij->j", x, x)
-        whitened = lapack.solve(factor, np.ascontiguousarray(x))
-        return np.einsum("ij,ij->j", whitened, whitened) / np.maximum(before, 1e-30, dtype=float)
-
-    return np.concatenate(workers.map(of_batch, range(0, genotypes.shape[1], size)))
+def _relative_precision(x: Singles, factor: Singles) -> Floats:
+    """Return |L⁻¹x|²/|x|² for each row of x, which is overwritten."""
+    before = np.vecdot(x, x)
+    whitened = lapack.solve_rows(factor, x)
+    return np.vecdot(whitened, whitened) / np.maximum(before, 1e-30, dtype=float)

@@ -8,10 +8,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal
 
 from betahat.analyses.gwas.leave_out import Group
-from betahat.analyses.gwas.reml import Background, Noise, Solution, Spectrum, estimate_background
+from betahat.analyses.gwas.reml import Background, Noise, Solution, Spectrum, estimate_background, quadrature
 from betahat.arrays import Floats, evenly
 from betahat.data.cohort import Cohort
 from betahat.data.genotypes import Genotypes
@@ -121,7 +120,7 @@ def _background(
         previous = current
         current = following / beside[-1][:, None].clip(1e-30)
 
-        trait, *of_probes = map(_quadrature, np.transpose(diagonal), np.transpose(beside)[:, 1:-1])
+        trait, *of_probes = map(quadrature, np.transpose(diagonal), np.transpose(beside)[:, 1:-1])
         values, weights = np.hstack(of_probes)
         trait = trait._replace(weights=trait.weights * (residual @ residual))
         background = estimate_background(Spectrum(values, weights * degrees_of_freedom / len(probes)), trait, noise)
@@ -132,12 +131,6 @@ def _background(
             break
         earlier = trait
     return background
-
-
-def _quadrature(diagonal: Floats, beside: Floats) -> Spectrum:
-    """Return Gauss's nodes and weights for v'f(K)v, given the tridiagonal matrix of Lanczos' iteration from v."""
-    values, vectors = eigh_tridiagonal(diagonal, beside)
-    return Spectrum(values.clip(0), vectors[0] ** 2)
 
 
 def _conjugate_gradients(times: Callable[[Floats, Sequence[int]], Floats], right: Floats, tolerance: Floats) -> Floats:

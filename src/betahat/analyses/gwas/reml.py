@@ -11,6 +11,7 @@ For a case-control trait σ² is 1, and the second term is Σ t²/(1 + λd).
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh_tridiagonal
 
 from betahat.arrays import Floats
 
@@ -73,6 +74,12 @@ class Solution(NamedTuple):
     """Py, with shape (groups, samples)."""
     relative_precision: Floats
     """x'Px/x'x for each variant's adjusted genotypes x."""
+
+
+def quadrature(diagonal: Floats, beside: Floats) -> Spectrum:
+    """Return Gauss's nodes and weights for v'f(K)v, given the tridiagonal matrix of Lanczos' iteration from v."""
+    values, vectors = eigh_tridiagonal(diagonal, beside)
+    return Spectrum(values.clip(0), vectors[0] ** 2)
 
 
 def estimate_background(kinship: Spectrum, trait: Spectrum, noise: Noise) -> Background:
