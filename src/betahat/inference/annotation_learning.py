@@ -9,8 +9,8 @@ So the chain estimates the score of the marginal likelihood instead, to which su
     ∂/∂ζ_j = E ½ (u_j² − 1)                        u_j = the effect over its prior sd, if it is above the background
 
 LD blocks are nearly independent, so the spread of their scores gives the information. Score and information make a
-normal likelihood for a and b, whose posterior mean under a sparse prior is the next round's value. Only two passes
-over the annotations are needed in a round.
+normal likelihood for a and b. Their posterior mean, if each annotation has both or neither, is the next round's value.
+Only two passes over the annotations are needed in a round.
 """
 
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from itertools import pairwise, starmap
 import numpy as np
 from scipy.special import expit
 
-from betahat.arrays import Floats, Indices
+from betahat.arrays import Floats, Indices, evenly
 from betahat.data.categories import Categories
 from betahat.inference.chain import Chain
 from betahat.inference.mcmc import advanced
@@ -31,8 +31,8 @@ from betahat.parallel import Workers
 from betahat.parallel.checkpointing import KeyFunction
 from betahat.stats.sparse_normal import sparse_posterior
 
-SLAB_SD = (1.5, 0.75)
-"""The prior sd of a binary annotation's a and b, if they are not 0. Neither moves further than this in a round."""
+SLAB_SD = (1.5, 0.5)
+"""The prior sd of a binary annotation's a and b, if they are not 0. In a round, neither moves by more than a's."""
 _WARMING_SWEEPS = 40
 _SETTLING_SWEEPS = 4
 """After the coefficients change, the chain takes this many sweeps before its scores count."""
@@ -41,6 +41,8 @@ _RATES = (1, 1, 2 / 3, 1 / 2, 1 / 3, 1 / 4, 1 / 5, 1 / 6)
 """Each round's weight in the running means. The first rounds move fast, and the later ones average out noise."""
 _DRAWS_IN_A_ROUND = 60
 _FINAL_DRAWS = 400
+_COVARIANCE_SPANS = 24
+"""The annotations' correlations are measured in this many spans of variants, from all over the genome."""
 
 
 def variant_priors(categories: Categories, coefficients: Floats) -> VariantPriors:
@@ -153,13 +155,12 @@ def _step(pilot: _Pilot, categories: Categories, bounds: Indices) -> None:
     posterior = sparse_posterior(
         shift=score + information @ pilot.centre.ravel(),
         information=information,
-        slab_sd=slab_sd.ravel(),
-        groups=np.repeat([0, 1], len(categories.names)),
+        slab_sd=slab_sd,
         n_draws=_FINAL_DRAWS if pilot.n_rounds == len(_RATES) else _DRAWS_IN_A_ROUND,
         rng=pilot.chain.rng,
     )
-    pilot.coefficients += (posterior.mean.reshape(slab_sd.shape) - pilot.coefficients).clip(-slab_sd, slab_sd)
-    pilot.draws = posterior.draws.reshape(-1, *slab_sd.shape)
+    pilot.coefficients += (posterior.mean - pilot.coefficients).clip(-slab_sd[0], slab_sd[0])
+    pilot.draws = posterior.draws
 
 
 def score_and_information(categories: Categories, bounds: Indices, scores: Floats, q: Floats) -> tuple[Floats, Floats]:
@@ -182,8 +183,33 @@ def score_and_information(categories: Categories, bounds: Indices, scores: Float
 
     leverage = (q_ff - 2 * among_effects * q_f + among_effects**2 * totals[:, 2]).clip(1e-300)
     deviations = (gradients - score * (leverage / leverage.sum(axis=0))[:, None]).reshape(len(gradients), -1)
-    information = deviations.T @ deviations
     variance = ff.sum(axis=0) / len(q) - (f.sum(axis=0) / len(q)) ** 2
-    if_shuffled = np.outer(np.einsum("ij,ij->i", scores, scores), variance).ravel()
-    np.fill_diagonal(information, np.maximum(information.diagonal(), if_shuffled))
-    return score.ravel(), information
+    score_products = scores @ scores.T
+    if_shuffled = np.outer(score_products.diagonal(), variance).ravel()
+    sd = np.sqrt(np.maximum(np.square(deviations).sum(axis=0), if_shuffled))
+    return score.ravel(), np.outer(sd, sd) * _score_correlations(deviations, score_products, categories)
+
+
+def _score_correlations(deviations: Floats, score_products: Floats, categories: Categories) -> Floats:
+    """Return the correlations of the coefficients' scores, given each block's deviations as (blocks, coefficients).
+
+    A few strong loci can make any two scores look alike, and one annotation would then take the other's credit. So the
+    blocks' correlations are shrunk to those of shuffled annotations, which count as one block for each coefficient.
+    """
+    spans = categories.spans()
+    sample = np.hstack([categories.matrix(spans[i]) for i in evenly(len(spans), _COVARIANCE_SPANS)])
+    sample -= sample.mean(axis=1, keepdims=True)
+    if_shuffled = np.kron(_correlations(score_products), _correlations((sample @ sample.T).astype(float)))
+    squares = np.square(deviations)
+    sizes = squares @ (1 / squares.sum(axis=0).clip(1e-300))
+    n_effective_blocks = sizes.sum() ** 2 / max(sizes @ sizes, 1e-300)
+    weight = n_effective_blocks / (n_effective_blocks + len(if_shuffled))
+    return weight * _correlations(deviations.T @ deviations) + (1 - weight) * if_shuffled
+
+
+def _correlations(products: Floats) -> Floats:
+    """Scale sums of products to a diagonal of 1. What never varies is correlated with nothing."""
+    sd = np.sqrt(products.diagonal()).clip(1e-150)
+    correlations = products / np.outer(sd, sd)
+    np.fill_diagonal(correlations, 1)
+    return correlations

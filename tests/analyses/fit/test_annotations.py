@@ -190,15 +190,23 @@ def test_the_pilots_scores_are_the_gradient_of_the_marginal_likelihood():
 
 
 def test_the_sparse_posterior_matches_enumeration():
-    information, estimate, sd = np.array([[9.0, 4], [4, 6]]), np.array([0.9, 0.2]), np.array([1.5, 0.5])
+    information = np.kron([[9.0, 3], [3, 4]], [[1, 0.6], [0.6, 1]])
+    estimate, sd = np.array([0.9, 0.2, 0.3, -0.4]), np.array([[1.5, 0.5], [0.5, 0.3]])
     noise, weights, means = np.linalg.inv(information), [], []
     for included in product([0, 1], repeat=2):
-        prior = np.diag(included * sd**2)
-        weights.append((3, 1, 1)[sum(included)] * multivariate_normal.pdf(estimate, cov=prior + noise))
+        prior = np.diag((included * sd**2).ravel())
+        weights.append((2, 1, 2)[sum(included)] * multivariate_normal.pdf(estimate, cov=prior + noise))
         means.append(prior @ np.linalg.solve(prior + noise, estimate))
-    rng = np.random.default_rng(0)
-    found = sparse_posterior(information @ estimate, information, sd, np.zeros(2, int), 4000, rng)
-    assert found.mean == pytest.approx(np.average(means, 0, weights), abs=0.04)
+    found = sparse_posterior(information @ estimate, information, sd, 2000, np.random.default_rng(0))
+    assert found.mean.ravel() == pytest.approx(np.average(means, 0, weights), abs=0.04)
+    assert found.draws.mean(axis=0) == pytest.approx(found.mean, abs=0.04)
+
+
+def test_nearly_collinear_annotations_are_told_apart_when_the_data_are_ample():
+    information = 1e7 * np.kron(np.eye(2), [[1, 0.999], [0.999, 1]])
+    truth = np.array([1.5, -1, 0, 0])
+    found = sparse_posterior(information @ truth, information, np.ones((2, 2)), 60, np.random.default_rng(0))
+    assert found.mean.ravel() == pytest.approx(truth, abs=0.01)
 
 
 def planted(seed=0):
