@@ -45,6 +45,10 @@ def summary(inference):
     _fit(None, _studies(), betahat.read_ld("ld"), inference=inference)
 
 
+def annotated():
+    _fit(None, _studies(), betahat.read_ld("ld"), annotations=betahat.read_annotations("annotations.txt"))
+
+
 def enrich():
     sets = betahat.read_gene_sets("sets.gmt")
     genes = betahat.read_genes("genes.tsv")

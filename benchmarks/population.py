@@ -12,10 +12,11 @@ from betahat.data.variants import numbered_variants
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "validation"))
 import coalescent
+import peers
 import real_cohorts
 import realistic
 
-__all__ = ["coalescent", "effects", "real_cohorts", "realistic", "tiled_variants", "time_fits"]
+__all__ = ["coalescent", "effects", "peers", "real_cohorts", "realistic", "tiled_variants", "time_fits"]
 
 
 def tiled_variants(count, spacing=1, chromosomes=22):

@@ -15,6 +15,7 @@ from functools import partial
 from typing import NamedTuple
 
 import cohort
+import dense
 import dosages
 import enrich
 import genome
@@ -46,6 +47,8 @@ ROWS = {
     "full-joint": Row(realistic_jobs.full_size, realistic_jobs.time_joint, Target(1 / 2.5, 2000), ("large",)),
     "full-cohort": Row(realistic_jobs.full_size, realistic_jobs.time_cohort, Target(10), ("large",)),
     "full-study": Row(realistic_jobs.hapmap_size, realistic_jobs.time_study, Target(6, 2000)),
+    "dense": Row(dense.study, partial(dense.time_fit, False), Target(10), ("large",)),
+    "annotated": Row(dense.study, partial(dense.time_fit, True), Target(40), ("large",)),
     "hlc": Row(real_jobs.hlc, real_jobs.time_fit, Target(3), ("large",)),
     "rice": Row(real_jobs.rice, real_jobs.time_fit, Target(10), ("large",)),
     "probit": Row(partial(realistic_jobs.cases, "balanced"), realistic_jobs.time_probit, Target(1 / 3)),

@@ -6,7 +6,7 @@
 For a program that takes summary statistics, the second argument, or route, names its input. "study" is the first
 study with the panel's LD. "pooled", "meta" (fixed-effect, the cohort included) and "cohort" take LD from the cohort.
 Every such program is given the true regions as its LD blocks.
-Rscript, viprs_fit, mgp_compute_ld, prstools and gemma are found on PATH.
+Rscript, viprs_fit, mgp_compute_ld, prstools and gemma are found on PATH. R needs bigsnpr, susieR or SBayesRC.
 
     python validation/peers.py ldpred2 summary-80 --seeds 8    # fill the cache, then print its table
     python validation/peers.py ldpred2 joint-equal --route pooled
@@ -30,6 +30,8 @@ from betahat.formats.genotypes.plink import write_bed
 
 CACHE = SCRATCH / "peers"
 GEMMA_STEPS = 200_000
+EIGEN_SHARE = 0.995
+"""SBayesRC keeps the eigenvalues that hold this share of a block's variance."""
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -233,6 +235,64 @@ def prscs(replicate, route, folder):
     result = _in_order(_read_parts(folder, "out*weights*"), replicate, "snp")
     sign = np.where(result["A1"] == replicate.variants["effect_allele"], 1, -1)
     return PeerFit(sign * result["allele_weight"].to_numpy())
+
+
+def write_sbayesrc_inputs(folder, study, panel, ld, annotations):
+    """Write study.tsv, annotations.txt, and in eigen/ the panel's LD in the blocks of `ld`, as SBayesRC reads them."""
+    table = ld.variants.select("id").join(study.table, on="id", maintain_order="left")
+    columns = {"SNP": "id", "A1": "effect_allele", "A2": "other_allele", "freq": "frequency"}
+    table = table.select(**columns, b=pl.col("z") * pl.col("se"), se="se", p=pl.col("log_p").exp(), N="n")
+    table.write_csv(folder / "study.tsv", separator="\t")
+    annotations = annotations.select(pl.col("id").alias("SNP"), pl.lit(1).alias("Intercept"), pl.exclude("id") * 1.0)
+    annotations.write_csv(folder / "annotations.txt", separator="\t")
+
+    (folder / "eigen").mkdir()
+    panel = panel.take_variants(panel.variants["id"].is_in(table["SNP"].implode()).to_numpy())
+    for block in range(len(ld.blocks)):
+        rows = panel.unpack(panel.standardised, ld.span(block))[:, panel.lanes]
+        vectors, roots, _ = np.linalg.svd(rows / np.linalg.norm(rows, axis=1, keepdims=True), full_matrices=False)
+        values = roots**2
+        rank = np.searchsorted(values.cumsum() / values.sum(), EIGEN_SHARE) + 1
+        numbers = np.r_[values.sum(), EIGEN_SHARE, values[:rank], vectors[:, :rank].T.ravel()].astype("<f4")
+        (folder / f"eigen/block{block + 1}.eigen.bin").write_bytes(np.int32([len(rows), rank]).tobytes() + numbers.data)
+    variants = ld.variants.select(
+        Chrom="chrom",
+        ID="id",
+        Index=pl.row_index(),
+        GenPos=0,
+        PhysPos="pos",
+        A1="effect_allele",
+        A2="other_allele",
+        A1Freq="frequency",
+        N=ld.people,
+        Block=np.repeat(1 + np.arange(len(ld.blocks)), np.diff(ld.bounds)),
+    )
+    variants.write_csv(folder / "eigen/snp.info", separator="\t")
+    variants.group_by("Block", maintain_order=True).agg(
+        pl.first("Chrom"),
+        StartSnpIdx=pl.first("Index"),
+        StartSnpID=pl.first("ID"),
+        EndSnpIdx=pl.last("Index"),
+        EndSnpID=pl.last("ID"),
+        NumSnps=pl.len(),
+    ).write_csv(folder / "eigen/ldm.info", separator="\t")
+
+
+def sbayesrc_command(annotated):
+    """The command that fits those files with SBayesRC's defaults, and writes sbayesrc.txt and sbayesrc.par."""
+    annotations = "annotations.txt" if annotated else ""
+    return ["Rscript", "-e", f"SBayesRC::sbayesrc('study.tsv', 'eigen', 'sbayesrc', annot = '{annotations}')"]
+
+
+def sbayesrc(data, panel, ld, annotations):
+    """SBayesRC with annotations, on any `data` that has a study and its variants."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_sbayesrc_inputs(folder, data.study, panel, ld, annotations)
+        _run(folder, *sbayesrc_command(annotated=True))
+        result = _in_order(_read_parts(folder, "sbayesrc.txt"), data, "SNP")
+        heritability = _read_parts(folder, "sbayesrc.par").filter(Item="hsq")["Mean"].item()
+    return PeerFit(result["BETA"].to_numpy(), result["PIP"].to_numpy(), heritability)
 
 
 def _bslmm(data, steps, folder):

@@ -214,6 +214,39 @@ def replicate(trait, seed):
     )
 
 
+class Dense(NamedTuple):
+    """A study of every variant, and the true effects per allele."""
+
+    study: Study
+    beta: np.ndarray
+    variants: pl.DataFrame
+
+
+def dense(trait, seed):
+    """One of TRAITS, on all 80,000 variants. The effects are those of `replicate`."""
+    rng, architecture = np.random.default_rng([seed, TRAITS[trait].causal]), TRAITS[trait]
+    beta = draw_effects(architecture, rng)
+    values = phenotypes.draw_trait(population(), beta, architecture.heritability + architecture.largest, rng)
+    studied = _groups()[0]
+    return Dense(run_study("study", population().take_people(studied), values[studied]), beta, population().variants)
+
+
+def dense_panel():
+    """The panel of 500, at every variant."""
+    return compact(population().take_people(_groups()[2]))
+
+
+def dense_share(effects, beta):
+    """As `share`, for effects per allele at every variant."""
+    values = [phenotypes.genetic_values(population(), each)[STUDY + COHORT + PANEL :] for each in (effects, beta)]
+    return float(np.corrcoef(values)[0, 1] ** 2)
+
+
+def annotations():
+    """The two annotations that the effects follow."""
+    return population().variants.select("id").hstack(sites().select("binary", "continuous"))
+
+
 def _repeated_variants(repeats):
     """Each repeat's two chromosomes lie end to end with others, 10 Mb and 10 cM apart, on up to 22 chromosomes."""
     one = array().variants
