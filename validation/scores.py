@@ -3,33 +3,34 @@
 - ancestry: 1000 Genomes is split at random into a panel and new samples. The scores have random weights, weights that
   follow the difference between Africa and Europe, and UK Biobank's effects on height on chromosome 22. A continent has
   under 200 samples in each half, so one split's mean z has a standard error of 0.10 to 0.15, and its sd one of 5 to 8%.
-- study, cohort, joint: fits to the realistic genome, scored in new people.
+- study, cohort, joint: fits to the realistic genome's array, scored in new people. Any variant can be causal, and an
+  interval must cover the whole genetic value. `dense` fits the study with a panel of every variant.
 
-A fit to an array cannot see what its SNPs do not tag. So an interval is held to the *array's genetic value*, the best
-linear prediction of the true one from the array, and its coverage of the *whole* genetic value is shown beside that.
-The trait `typed` has all its causal variants on the array, so that the two are the same.
+The trait `typed` has all its causal variants on the array, which a fit cannot know, so its intervals are too wide. It
+is shown and not checked. `width` is the intervals' standard deviation over the root mean square of the errors. A fit
+stops after 1,000 sweeps, by which time its scores have long settled.
 """
 
 import sys
+from itertools import product
 
 import numpy as np
 import polars as pl
 import realistic
 from coalescent import compact, run_study
 from realistic import DATA, TRAITS, array, population, sites
+from scipy import stats
 from scoring import Results, arguments
 
 import betahat
 from betahat.analyses.simulate.phenotypes import genetic_values, scale_effects
-from betahat.data.gram import gram
 from betahat.formats.panel import read_groups
 
 ONE = betahat.Workers(1)
 SPLITS_PER_SEED = 10
 NEW = slice(-2000, None)
-PROJECTED = 20_000
-"""The true genetic value is regressed on the array in this many people."""
-WINDOW, FLANK = 2_000_000, 1_000_000
+PANEL = slice(realistic.STUDY + realistic.COHORT, realistic.STUDY + realistic.COHORT + realistic.PANEL)
+SHORT = betahat.FitOptions(max_iterations=1000)
 
 
 def ancestry(results, seeds):
@@ -64,24 +65,6 @@ def ancestry(results, seeds):
     print(f"Within both limits in a single split: {adjusted['within'].mean():.1%}")
 
 
-def on_array(effects):
-    """For true effects of shape (variants, traits), the array's effects that predict the genetic values best."""
-    people = population().take_people(slice(PROJECTED))
-    typed = compact(array().take_people(slice(PROJECTED)))
-    tables = typed.tables(typed.moments.mean, typed.moments.mean)
-    offset = (pl.col("chrom").rank("dense").cast(pl.Int64) * 10**9 + pl.col("pos")).alias("place")
-    every_place, typed_place = (table.select(offset)["place"].to_numpy() for table in (sites(), typed.variants))
-    projected = np.zeros((len(typed_place), effects.shape[1]))
-    for window in np.unique(every_place // WINDOW):
-        inside = np.flatnonzero((every_place // WINDOW == window) & effects.any(axis=1))
-        causal = people.take_variants(inside)
-        values = causal.combine(causal.tables(0), effects[inside])
-        span = slice(*np.searchsorted(typed_place, [window * WINDOW - FLANK, (window + 1) * WINDOW + FLANK]))
-        products = typed.dot(tables, values - values.mean(axis=0), index=np.arange(span.start, span.stop))
-        projected[span] += np.linalg.solve(gram(typed, tables, span) + np.eye(len(products)), products)
-    return projected
-
-
 def typed_replicate(seed):
     """The height-like trait, with its causal variants on the array."""
     rng, (n_causal, heritability, _) = np.random.default_rng(seed), TRAITS["height-like"]
@@ -100,37 +83,36 @@ def typed_replicate(seed):
     )
 
 
-def coverage(fit, new, whole, tagged):
-    """The shares of intervals that cover each genetic value. All are taken about their mean in the population."""
+def coverage(fit, new, genetic):
+    """The share of intervals that cover the genetic value. Both are taken about their mean in the population."""
     table = betahat.score(new, fit, workers=ONE).table
-    score = (table["score"] - table["score"].mean()).to_numpy()
+    error = genetic - table["score"].to_numpy()
     half_width = (table["score_high"] - table["score"]).to_numpy()
-    truths = {"array": tagged, "whole": whole}
-    covered = {name: np.mean(np.abs(true - true.mean() - score) <= half_width) for name, true in truths.items()}
-    return covered | {"tagged_share": tagged.var() / whole.var()}
+    sd = np.sqrt(np.mean(half_width**2)) / stats.t.ppf(0.975, fit.draws.width - 2)
+    return {"covered": np.mean(np.abs(error - error.mean()) <= half_width), "width": sd / error.std()}
 
 
 def intervals(results, parts, seeds):
-    cases = {(trait, seed): realistic.replicate(trait, seed) for trait in TRAITS for seed in seeds}
-    projected = list(on_array(np.column_stack([data.effects[0] for data in cases.values()])).T)
-    for seed in seeds:
-        cases["typed", seed] = typed_replicate(seed)
-        projected.append(cases["typed", seed].effects[0][sites()["on_array"].to_numpy()])
     new = compact(array().take_people(NEW))
-    for ((trait, seed), data), tagging in zip(cases.items(), projected, strict=True):
-        whole = genetic_values(population(), data.effects[0])[NEW]
-        evidence = {"study": [data.study], "cohort": [data.cohort], "joint": [data.cohort, data.study]}
-        for part in parts:
-            fit = betahat.fit(evidence[part], ld=data.panel if part == "study" else None, workers=ONE)
-            results.add(trait, part, seed, coverage(fit, new, whole, genetic_values(new, tagging)))
+    for seed, trait in product(seeds, [*TRAITS, "typed"]):
+        if trait == "typed" and "study" not in parts:
+            continue
+        data = typed_replicate(seed) if trait == "typed" else realistic.replicate(trait, seed)
+        genetic = genetic_values(population(), data.effects[0])[NEW]
+        for part in ["study"] if trait == "typed" else parts:
+            evidence = {"cohort": [data.cohort], "joint": [data.cohort, data.study]}.get(part, [data.study])
+            panel = compact(population().take_people(PANEL)) if part == "dense" else data.panel
+            fit = betahat.fit(evidence, ld=None if part in ("cohort", "joint") else panel, options=SHORT, workers=ONE)
+            results.add(trait, part, seed, coverage(fit, new, genetic))
+            print(results.rows[-1], flush=True)
     results.show()
     for part in parts:
-        covered = pl.DataFrame(results.rows).filter(method=part)["array"].mean()
-        results.check(f"{part}: intervals that cover the array's genetic value", covered, 0.93)
+        covered = pl.DataFrame(results.rows).filter(pl.col("data") != "typed", method=part)["covered"].mean()
+        results.check(f"{part}: intervals that cover the genetic value", covered, 0.93, 0.98)
 
 
 def main():
-    given = arguments(__doc__, seeds=2, parts=["ancestry", "study", "cohort", "joint"])
+    given = arguments(__doc__, seeds=2, parts=["ancestry", "study", "cohort", "joint", "dense"])
     seeds = range(given.first, given.first + given.seeds)
     results = Results()
     if "ancestry" in given.parts:

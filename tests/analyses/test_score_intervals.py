@@ -12,6 +12,8 @@ from scipy import stats
 
 import betahat
 from betahat import Cohort, FitOptions, Genotypes, InputError, Weights, Workers, score
+from betahat.analyses.fit.inputs import FitInputs
+from betahat.analyses.fit.untagged import left_by_all, left_by_two_tags, untagged_ratio
 from betahat.analyses.fit.weight_draws import cohort_draws
 from betahat.data.weight_draws import STEPS, pack_draws
 from betahat.inference.draws import Background, Draw
@@ -47,13 +49,14 @@ def test_an_interval_is_the_spread_of_the_draws_and_of_what_is_unseen():
     beta, frequency = rng.normal(size=300), rng.uniform(0.1, 0.9, 300)
     draws = pack_draws(np.column_stack([beta, beta[:, None] + rng.normal(size=(300, 32))]).astype(np.float32))
     weights = replace(Weights.of(genotypes.variants.with_columns(beta=beta, frequency=frequency)), draws=draws)
+    weights = replace(weights, untagged_variance=7.0)
     flipped = genotypes.variants.with_columns(effect_allele="other_allele", other_allele="effect_allele")
     target = Genotypes.from_array(2 - copies, flipped).take_variants(np.arange(280)[::-1])
 
     departures = np.nan_to_num(copies - 2 * frequency)[:, :280] @ (unpacked(draws) - beta[:, None])[:280]
     each = 2 * frequency * (1 - frequency) * np.square(unpacked(draws)).mean(axis=1)
     unseen = each[280:].sum() + np.isnan(copies[:, :280]).mean(axis=1) * each[:280].sum()
-    expected = 2 * stats.t.ppf(0.975, 32) * np.sqrt(np.square(departures).mean(axis=1) + unseen)
+    expected = 2 * stats.t.ppf(0.975, 32) * np.sqrt(np.square(departures).mean(axis=1) + unseen + 7)
     np.testing.assert_allclose(widths(score(target, weights)), expected, rtol=1e-4)
     np.testing.assert_allclose(widths(score(target.take_people([7]), weights)), expected[7], rtol=1e-4)
 
@@ -151,3 +154,46 @@ def test_a_joint_fit_has_draws_of_its_weights_on_the_cohorts_own_variants(monkey
     np.testing.assert_allclose(fit.draws["weight"], weights, atol=1e-6)
     assert np.corrcoef(unpacked(fit.draws).mean(axis=1), weights)[0, 1] > 0.8
     assert (widths(score(data.test, fit)) > 0).all()
+
+
+def test_what_tags_leave_is_that_of_least_squares():
+    rng = np.random.default_rng(0)
+    x = stats.zscore(rng.normal(size=(60, 8)) + rng.normal(size=(60, 3)) @ rng.normal(size=(3, 8)))
+
+    def left(j, tags):
+        return np.linalg.lstsq(x[:, tags], x[:, j])[1][0] / 60
+
+    others = [[k for k in range(8) if k != j] for j in range(8)]
+    best = [min(others[j], key=lambda k: left(j, [k])) for j in range(8)]
+    by_two = [min(left(j, [best[j], k]) for k in others[j] if k != best[j]) for j in range(8)]
+    np.testing.assert_allclose(left_by_two_tags(x.T @ x / 60), by_two, atol=0.003)
+    np.testing.assert_allclose(
+        left_by_all(x.T @ x / 60, 60), [left(j, others[j]) * 60 / 52 for j in range(8)], rtol=0.03
+    )
+
+
+def test_an_array_knows_how_much_of_the_absent_variants_it_misses(shared):
+    everything = betahat.read_genotypes(shared / "1kg_eur503/chr22").take_variants(slice(6000))
+    array = everything.take_variants(np.arange(6000) % 4 > 0)
+    x = stats.zscore(np.nan_to_num(everything.to_array()))
+    left = []
+    for j in range(40, 5960, 8):
+        tags = [j + k for k in range(-40, 40) if k % 4]
+        left.append(left_by_two_tags(np.corrcoef(x[:, [j, *tags]].T))[0])
+
+    def ratio(genotypes):
+        return untagged_ratio(FitInputs(genotypes.variants, np.zeros(1), Cohort.of(genotypes, x[:, 0])))
+
+    assert ratio(array) == pytest.approx(np.mean(left) / (1 - np.mean(left)), rel=0.25)
+    assert ratio(everything.take_variants(slice(None, None, 60))) < 0.05
+    assert ratio(replace(array, variants=array.variants.with_columns(pl.col("pos") // 20))) == 0
+
+
+def test_the_untagged_variance_is_in_the_units_of_the_weights(monkeypatch):
+    monkeypatch.setattr("betahat.analyses.fit.summarise.untagged_ratio", lambda inputs: 0.25)
+    data = betahat.simulate(betahat.Design(people=300, variants=100, causal=3, studies=()))
+    cohort = Cohort.of(data.cohort.genotypes, 10 * data.cohort.phenotype)
+    for evidence, ld in (cohort, None), (betahat.gwas(cohort), cohort.genotypes):
+        fit = betahat.fit(evidence, ld=ld, options=QUICK, workers=ONE)
+        genetic_variance = fit.heritability.mean * cohort.phenotype.var()
+        assert fit.parameters["untagged_variance"] == pytest.approx(0.25 * genetic_variance, rel=0.1)

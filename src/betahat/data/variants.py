@@ -47,6 +47,8 @@ _HUMAN_CODES = {"23": "X", "24": "Y", "25": "X", "26": "MT"}
 _BEYOND_HUMAN = {str(number) for number in range(27, 61)}
 _OUTSIDE_HUMAN = {"25": (3_000_000, 88_000_000), "26": (17_000, 2**62)}
 """Where a human has no variant: between the first PAR and the X-transposed region, and past the end of MT."""
+_ARRAY_GAP = 500
+"""The median gap between an array's variants is above this many bases. Between common human variants it is near 200."""
 
 
 def numbered_variants(count: int) -> Variants:
@@ -197,6 +199,12 @@ def genome_order(variants: Variants) -> Indices:
     keys = [pl.col("chrom").cast(pl.Int64, strict=False), pl.col("chrom"), pl.col("pos")]
     order = variants.select(pl.arg_sort_by(keys, nulls_last=True, maintain_order=True))
     return order.to_series().to_numpy().astype(np.int64)
+
+
+def is_array_like(variants: Variants) -> bool:
+    """Whether the variants are as sparse as an array's, and so lack most causal variants."""
+    gap = pl.col("pos").diff().filter(pl.col("chrom") == pl.col("chrom").shift())
+    return bool(variants.select(gap.median() > _ARRAY_GAP).item())
 
 
 def chromosome_bounds(variants: Variants) -> Indices:

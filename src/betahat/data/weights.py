@@ -60,6 +60,7 @@ class Weights(Displayed):
         training_samples: The size of the cohort that trained the score, if `frequency` is that cohort's, or else None.
         trait_mean: The mean of a quantitative trait in that cohort, from which predictions start, or None.
         draws: The posterior draws of an MCMC fit, as in `Fit.draws`, or None. They give each score an interval.
+        untagged_variance: The genetic variance that the fit's variants do not tag, which widens that interval.
 
     Examples:
         >>> import betahat
@@ -79,6 +80,7 @@ class Weights(Displayed):
     training_samples: int | None = None
     trait_mean: float | None = None
     draws: pl.DataFrame | None = None
+    untagged_variance: float = 0.0
 
     def __post_init__(self) -> None:
         check_type("name", self.name, str, hint=_HINT)
@@ -86,6 +88,7 @@ class Weights(Displayed):
             check_type("risk", self.risk, Risk)
         if self.trait_mean is not None:
             check_number("trait_mean", self.trait_mean)
+        check_number("untagged_variance", self.untagged_variance, 0)
         if self.draws is not None and not (isinstance(self.draws, pl.DataFrame) and is_table_of_draws(self.draws)):
             raise InputError("draws: expected the `draws` of a fit")
         check_table("table", self.table, WEIGHT_SCHEMA, _HINT)
@@ -164,13 +167,12 @@ def weights_from_table(
     return Weights(
         name,
         rows.select(WEIGHT_SCHEMA.names()).filter(~unusable),
-        _risk((parameters or {}).get("risk"), source),
-        source,
+        source=source,
         dropped=pl.concat([other_tests, merged, lost]),
         reading=(describe(reading), *notes, *scale_notes),
         constant=float(rows["constant"].filter(~unusable).sum()),
         lost_squares=float((rows["beta"].filter(unusable) ** 2).sum()),
-        trait_mean=(parameters or {}).get("trait_mean"),
+        **_fitted_terms(parameters or {}, source),
     )
 
 
@@ -180,7 +182,16 @@ def weights_of_fit(variants: pl.DataFrame, name: str, parameters: Mapping[str, A
     rows = rows.with_columns(pl.col("beta", "frequency").fill_nan(None))
     if rows["beta"].has_nulls() or rows["effect_allele"].has_nulls():
         return Weights.of(rows, name=name, parameters=parameters)
-    return Weights(name, rows, _risk(parameters.get("risk"), name), name, trait_mean=parameters.get("trait_mean"))
+    return Weights(name, rows, source=name, **_fitted_terms(parameters, name))
+
+
+def _fitted_terms(parameters: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """The attributes of `Weights` that come from a fit's parameters."""
+    return {
+        "risk": _risk(parameters.get("risk"), source),
+        "trait_mean": parameters.get("trait_mean"),
+        "untagged_variance": parameters.get("untagged_variance", 0.0),
+    }
 
 
 def _risk(terms: Any, source: str) -> Risk | None:

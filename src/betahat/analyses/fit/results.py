@@ -8,6 +8,7 @@ import polars as pl
 from betahat.analyses.verdicts import StudyVerdict
 from betahat.arrays import Floats
 from betahat.data.dropped import Dropped
+from betahat.data.variants import is_array_like
 from betahat.display import Displayed
 from betahat.stats.intervals import Interval
 
@@ -18,8 +19,6 @@ FittedModel = Literal["cohort", "rss", "joint", "igess"]
 
 LIABILITY_UNITS = "standard deviations of liability"
 """These are a fit's `units` under the probit link."""
-_ARRAY_GAP = 500
-"""The median gap between an array's variants is above this many bases. Between common human variants it is near 200."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -203,8 +202,7 @@ class Fit(Displayed):
     @property
     def tagged(self) -> bool:
         """Whether the variants are as sparse as an array's, so that a locus tags a signal and may lack its cause."""
-        gap = pl.col("pos").diff().filter(pl.col("chrom") == pl.col("chrom").shift())
-        return bool(self.variants.select(gap.median() > _ARRAY_GAP).item())
+        return is_array_like(self.variants)
 
     def _facts(self) -> dict[str, object]:
         return {

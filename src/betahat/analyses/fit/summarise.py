@@ -14,7 +14,13 @@ from betahat.analyses.fit.results import Fit, FitData, FittedModel
 from betahat.analyses.fit.solve import Model
 from betahat.analyses.fit.structure import structure_parameters
 from betahat.analyses.fit.study_verdicts import study_verdicts
-from betahat.analyses.fit.trait_scale import liability_heritability, per_allele_factor, risk_parameters
+from betahat.analyses.fit.trait_scale import (
+    genetic_variance,
+    liability_heritability,
+    per_allele_factor,
+    risk_parameters,
+)
+from betahat.analyses.fit.untagged import untagged_ratio
 from betahat.data.dropped import Dropped, DropReason, dropped
 from betahat.data.genotypes import SERIAL
 from betahat.data.study import Study
@@ -130,6 +136,8 @@ def _parameters(model: Model, posterior: Posterior) -> dict[str, Any]:
         parameters["trait_mean"] = float(cohort.cohort.phenotype.mean())
     if cohort and (structure := structure_parameters(posterior, cohort)):
         parameters["structure"] = structure
+    if model.method.is_calibrated:
+        parameters["untagged_variance"] = untagged_ratio(model.inputs) * genetic_variance(model, posterior)
     return parameters
 
 

@@ -46,6 +46,17 @@ def study_per_allele_factor(study: Study, genotype_sd: Floats) -> tuple[Floats, 
     return np.where(is_credible, implied, expected), "the study's units"
 
 
+def genetic_variance(model: Model, posterior: Posterior) -> float:
+    """Return the posterior mean of the genetic variance, in the units of the weights."""
+    heritability = posterior.heritability.sum(axis=1)
+    if model.evidence.cohort:
+        heritability = heritability.clip(max=_MOST_HERITABILITY)
+        return float(np.mean(posterior.parameters["residual_variance"] * heritability / (1 - heritability)))
+    genotype_sd = model.inputs.genotype_sd
+    per_allele, _ = study_per_allele_factor(model.studies[0], genotype_sd)
+    return float(heritability.mean() * np.median(per_allele * genotype_sd) ** 2)
+
+
 def liability_heritability(model: Model, heritability: Interval) -> Interval | None:
     """Return the heritability on the liability scale, or None if the options do not ask for it."""
     factor = _liability_factor(model)

@@ -2,7 +2,8 @@
 
 This is the method of Ding et al. (2022), with few draws. The score is the posterior mean, so the mean square of D
 departures from it has D degrees of freedom, and the interval is the score ± t_D × its root. Genotypes are centred at
-the training frequencies, so it bounds the sample's difference from the training mean.
+the training frequencies, so it bounds the sample's difference from the training mean. The variance of the genotypes
+that were not seen, and of the causes that the fit's variants do not tag, is added under the root.
 """
 
 import numpy as np
@@ -34,7 +35,7 @@ def half_widths(
     scores = _scores(genotypes, matched, draws, absent_is_reference, workers)
     departures = scores[1:] - scores[0]
     variance = np.square(departures).mean(axis=0) + _unseen_variance(matched, draws, sums.called)
-    return stdtrit(len(departures), 0.975) * np.sqrt(variance)
+    return stdtrit(len(departures), 0.975) * np.sqrt(variance + matched.weights.untagged_variance)
 
 
 def _weights(draws: pl.DataFrame, rows: Indices) -> Floats:
