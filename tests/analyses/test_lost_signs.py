@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from panels import ld_of
 
 import betahat
 from betahat.analyses.lost_signs import require_true_signs
@@ -45,3 +46,28 @@ def test_each_analysis_with_ld_refuses_them(analysis):
     study, ld = study_and_ld(0.5)
     with pytest.raises(betahat.InputError, match="lost their signs"):
         analysis(replace(study, table=study.table.with_columns(pl.col("z").abs())), ld=ld, workers=ONE)
+
+
+def one_locus(strength, reversed_share=0.0):
+    """Two hundred variants, all in moderate LD with the first, whose z is `strength`."""
+    rng = np.random.default_rng(0)
+    loadings = np.r_[0.99, rng.uniform(0.55, 0.7, 199)] * np.where(rng.random(200) < reversed_share, -1, 1)
+    correlation = np.outer(loadings, loadings) + np.diag(1 - loadings**2)
+    ld = ld_of(correlation)
+    z = np.linalg.cholesky(correlation) @ rng.normal(size=200) * 0.8 + strength * correlation[0]
+    return betahat.Study.from_frame(ld.variants.with_columns(z=z), n=20_000), ld
+
+
+@pytest.mark.parametrize("strength", [3.2, 5, 20])
+def test_one_locus_may_have_one_sign(strength):
+    study, ld = one_locus(strength)
+    require_true_signs(replace(study, table=study.table.with_columns(pl.col("z").abs())), ld)
+
+
+def test_a_strong_locus_is_fitted_though_all_is_significant_unless_its_signs_are_lost():
+    study, ld = one_locus(12)
+    assert study.table["z"].min() > 2
+    assert betahat.fit(study, ld=ld, workers=ONE).regions["lead"].to_list() == ["snp1"]
+    study, ld = one_locus(12, reversed_share=0.3)
+    with pytest.raises(betahat.InputError, match="lost their signs"):
+        require_true_signs(replace(study, table=study.table.with_columns(pl.col("z").abs())), ld)

@@ -162,7 +162,7 @@ def regress(study: Study, ld: LD, intercept: float | None = None) -> Regression:
 
     The heritability is that of all the reference's variants on the chromosomes that the study covers.
     """
-    require_all_variants(study)
+    require_all_variants(study, allows_one_locus=False)
     (points,) = _points([study], ld)
     line = _heritability_line(points, intercept)
     return Regression(

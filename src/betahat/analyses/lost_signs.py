@@ -23,8 +23,6 @@ _MOST_OF_OTHER_SIGN = 0.01
 """A study's effects have one sign if less than this share have the other."""
 _NULL_MEDIAN = 0.455
 """The median χ² where there is no effect."""
-_MOST_INFLATION = 10
-"""Beyond this λ the variants are those of one strong signal, whose effects may well have one sign."""
 _MOST_BLOCKS = 50
 _LEAST_CHANCE = 0.05
 """At least this share of pairs disagree, and as many agree, since a panel's LD is not quite the study's."""
@@ -46,11 +44,12 @@ def require_true_signs(study: Study, ld: LD) -> None:
 
 
 def _log_odds_of_lost_signs(z: Floats, ld: LD) -> float:
-    """Compare one chance of agreement for all pairs with the chances that true signs would give."""
-    inflation = np.nanmedian(z**2) / _NULL_MEDIAN
-    if inflation > _MOST_INFLATION:
-        return 0.0
-    z = z / np.sqrt(max(inflation, 1))
+    """Compare one chance of agreement for all pairs with the chances that true signs would give.
+
+    Many small effects inflate z and its errors alike, so z is divided by √λ. One strong signal leaves the errors as
+    they are. True signs get whichever of these two accounts suits them better.
+    """
+    inflation = max(np.nanmedian(z**2) / _NULL_MEDIAN, 1)
     blocks = np.flatnonzero(np.add.reduceat(np.isfinite(z), ld.bounds[:-1]) > 1)
     pairs = [
         _linked_pairs(z[ld.span(block)], ld.correlation(block)) for block in blocks[evenly(len(blocks), _MOST_BLOCKS)]
@@ -59,8 +58,9 @@ def _log_odds_of_lost_signs(z: Floats, ld: LD) -> float:
     if not len(r):
         return 0.0
     agrees = product * r > 0
-    if_true = special.expit(2 * np.abs(product * r) / (1 - r**2).clip(1e-3))
-    return _log_likelihood(agrees, agrees.mean()) - _log_likelihood(agrees, if_true)
+    log_odds = 2 * np.abs(product * r) / (1 - r**2).clip(1e-3)
+    if_true = max(_log_likelihood(agrees, special.expit(log_odds / scale)) for scale in (1, inflation))
+    return _log_likelihood(agrees, agrees.mean()) - if_true
 
 
 def _linked_pairs(z: Floats, correlation: Floats) -> Floats:

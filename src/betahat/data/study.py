@@ -27,6 +27,9 @@ _HINT = "make a study with Study.from_frame or read_study"
 
 DeclaredOverlap = Literal["none", "inside"] | float | None
 
+_WIDEST_LOCUS = 500_000
+"""A study that spans no more bases than this may have only significant variants."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Displayed):
@@ -175,11 +178,14 @@ def tested_rows(study: Study) -> pl.DataFrame:
     return table
 
 
-def require_all_variants(study: Study) -> None:
+def require_all_variants(study: Study, *, allows_one_locus: bool = True) -> None:
     """Refuse a study whose variants were chosen for their significance.
 
-    However large a study is, many of its variants have p above a half: a tenth at a mean χ² of 29.
+    However large a study is, many of its variants have p above a half: a tenth at a mean χ² of 29. The
+    exception is a study of one locus, where a strong signal can make every variant significant.
     """
+    if allows_one_locus and _is_one_locus(study.table):
+        return
     log_p = study.table["log_p"].drop_nulls().to_numpy()
     all_significant = len(log_p) >= 20 and log_p.max() <= np.log(0.05)
     hardly_any_null = len(log_p) >= 500 and np.mean(log_p > np.log(0.5)) < 0.005
@@ -189,6 +195,11 @@ def require_all_variants(study: Study) -> None:
             f"{np.exp(np.quantile(log_p, 0.99)):.2g}), and this model needs all that were tested; "
             "get the full summary statistics"
         )
+
+
+def _is_one_locus(table: pl.DataFrame) -> bool:
+    is_short = pl.max("pos") - pl.min("pos") <= _WIDEST_LOCUS
+    return bool(table.select(is_short & (pl.n_unique("chrom") == 1) & ~pl.col("pos").has_nulls()).item())
 
 
 def require_sample_size(study: Study) -> None:
