@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 from populations import drifted
 
 from betahat import Genotypes, InputError, score, write_bed
+from betahat.report.score_page import score_page
 
 COPIES, POPULATION = drifted([300, 300, 300, 40], 3000, 0.06)
 EVERYONE = Genotypes.from_array(COPIES)
@@ -107,6 +108,19 @@ def test_bad_groups_are_refused(options, message):
         scored(NEW, **options)
 
 
+def test_the_figures_show_each_group_before_and_after_the_adjustment():
+    plots = score_page(scored(NEW)).plots()
+    assert list(plots) == ["pc1-pc2", "score-score", "z-score"]
+
+    def means(name):
+        lines = plots[name].figure.axes[0].lines
+        assert [line.get_label() for line in lines] == ["A (150)", "B (150)", "C (150)"]
+        return [np.average(line.get_xdata(), weights=line.get_ydata()) for line in lines]
+
+    np.testing.assert_allclose(means("score-score"), (COPIES[IS_NEW] @ BETA).reshape(3, -1).mean(axis=1), atol=2)
+    np.testing.assert_allclose(means("z-score"), 0, atol=0.35)
+
+
 def test_the_command_takes_groups_and_a_selection(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_bed(PANEL, "panel")
@@ -121,6 +135,7 @@ def test_the_command_takes_groups_and_a_selection(tmp_path, monkeypatch):
         return said if status else table(tmp_path / "out.tsv").select("group", "far").rows()
 
     assert found("panel", "--groups", "labels.csv,Site") == [("a", False), ("b", False)]
+    assert run("plot", "--result", "out.tsv", "--list").split() == ["pc1-pc2"]
     assert found("panel,SuperPop=B", "--groups", "labels.csv") == [("B", True), ("B", False)]
     assert "--groups" in found("panel,SuperPop=B", status=1)
     labels.rename({"FID": "#FID"}).write_csv("panel.psam", separator="\t")

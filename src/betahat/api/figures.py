@@ -18,7 +18,7 @@ from betahat.data.study import Study
 from betahat.errors import InputError
 from betahat.formats.output import output_file, output_folder
 from betahat.formats.paths import as_path
-from betahat.formats.results.stored import read_result
+from betahat.formats.results.stored import read_result, read_score_table
 from betahat.formats.sumstats.reader import read_study
 from betahat.report.canvas import drawn_at
 from betahat.report.fit_plots import plot_trace
@@ -41,9 +41,11 @@ _PAGES = {
     "LDScoreRegression": "ldsc_page.ldsc_page",
     "QC": "qc_page.qc_page",
     "Regions": "region_page.region_page",
+    "Scores": "score_page.score_page",
+    "DataFrame": "score_page.score_page",
     "TraitsFit": "traits_page.traits_page",
 }
-"""The function in `report` that makes the page of each type of result. The checks of studies are a tuple."""
+"""The function in `report` that makes each type of result's page. Checks are a tuple, and stored scores a frame."""
 _WIDTHS = 80, 400
 """The least and greatest width in millimetres."""
 
@@ -61,7 +63,7 @@ def write_figures(
     """Save the figures of a result at a journal's size, as `betahat plot` does.
 
     Args:
-        result: A folder that any command wrote, a file of summary statistics, or a result such as a `Fit` or a `Study`.
+        result: A folder that any command wrote, a file of scores or of summary statistics, or a result such as a `Fit`.
         out: The folder to make or, for one figure, a file whose name ends in .pdf, .svg or .png.
         figures: Names as the report gives them under each figure, or patterns such as "locus-*". For a fit, a
             variant's id or a region such as "22:33000000-33200000" gives a locus plot. The default is the report's.
@@ -117,7 +119,12 @@ def _image_format(given: str | None, ending: str | None) -> ImageFormat:
 def _opened(result: Any) -> Any:
     if isinstance(result, str | Path):
         path = as_path("result", result)
-        return read_result(path) if path.is_dir() else read_study(path)
+        if path.is_dir():
+            return read_result(path)
+        scores = read_score_table(path)
+        return read_study(path) if scores is None else scores
+    if isinstance(result, pl.DataFrame):
+        raise InputError("result: found a frame; give the result that holds it, such as Scores or a Study")
     return (result,) if type(result).__name__ == "Check" else result
 
 

@@ -23,7 +23,7 @@ def _width(ctx: click.Context, param: click.Parameter, text: str | None) -> str 
     type=options.FILE,
     required=True,
     metavar="DIR_OR_FILE",
-    help="A folder that any command wrote, or summary statistics such as those of `gwas`.",
+    help="A folder that any command wrote, the table of `score`, or summary statistics such as those of `gwas`.",
 )
 @options.option(
     "--figure",

@@ -52,7 +52,8 @@ def score(
 
     It writes FID, IID, score, z, percentile, the score's name and the share of variants called, with a row for each
     person and score. An MCMC fit adds a 95% interval, and a fit to a cohort the predicted trait. --reference adds the
-    most similar group, and whether the person is far from them all.
+    most similar group, whether the person is far from them all, and the principal components. `betahat plot` draws
+    the table.
 
     \b
     Example:

@@ -45,6 +45,16 @@ _MAX_VECTOR_POINTS = 500
 _BAND_POINTS = 60
 _LEFT, _RIGHT, _BOTTOM, _PANEL_GAP = 0.7, 0.2, 0.5, 0.16
 """The margins, and the space between stacked axes, in inches."""
+_LEGEND_ROW = 0.18
+"""The height in inches of a row of a legend."""
+_LEGEND_STYLE: dict[str, Any] = {
+    "frameon": False,
+    "borderpad": 0,
+    "borderaxespad": 0.3,
+    "handlelength": 1.2,
+    "handletextpad": 0.4,
+    "columnspacing": 1.0,
+}
 _CHOSEN_WIDTH: ContextVar[float | None] = ContextVar("width", default=None)
 
 
@@ -112,6 +122,30 @@ def add_headroom(figure: Figure, inches: float) -> None:
     for axes in figure.axes:
         left, bottom, width, height = axes.get_position().bounds
         axes.set_position((left, bottom * shrink, width, height * shrink))
+
+
+def legend_above(axes: Axes) -> None:
+    """Put any labels in rows above the axes and below their title, where they can hide no data."""
+    handles, labels = axes.get_legend_handles_labels()
+    if not labels:
+        return
+    figure = axes.figure
+    assert isinstance(figure, Figure)
+    width, height = np.divide(axes.bbox.size, figure.dpi)
+    n_columns = int(np.clip(width // (max(text_width(label, FONT - 1) for label in labels) + 0.3), 1, len(labels)))
+    inches = _LEGEND_ROW * -(-len(labels) // n_columns)
+    axes.legend(
+        handles,
+        labels,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=n_columns,
+        fontsize=FONT - 1,
+        labelcolor=INK,
+        **_LEGEND_STYLE,
+    )
+    axes.set_title(axes.get_title("left"), fontsize=FONT, color=INK, loc="left", y=1 + inches / height)
+    add_headroom(figure, inches)
 
 
 def text_width(text: str, size: float) -> float:

@@ -6,7 +6,7 @@ A background's effects are drawn by correcting a draw u₀ from their prior, wit
 
 The axes of structure were covariates, so along each of them a draw's score is the mean's, plus the trait's noise.
 
-The result has a number for each variant and none for any sample. The random numbers come from the trait as well as the
+The result has a number for each variant and none for any sample. The random numbers come from the cohort as well as the
 seed, so nobody who lacks the cohort can subtract u₀ and be left with a sum of its genotypes.
 
 Only one span of variants is unpacked at a time, so u₀ is made twice: once for α, and once for the result.
@@ -23,6 +23,7 @@ from betahat.analyses.fit.solve import Model
 from betahat.analyses.fit.trait_scale import per_allele_factor
 from betahat.analyses.fit.variant_union import onto_typed
 from betahat.arrays import Floats, Indices
+from betahat.data.cohort import Cohort
 from betahat.data.variants import genome_order
 from betahat.data.weight_draws import pack_draws
 from betahat.inference.draws import Background, Draw, effects_by_span
@@ -35,6 +36,7 @@ _FEWEST_DRAWS = 8
 _FEWEST_SAMPLES = 100
 """A smaller cohort keeps no draws, which must be far fewer than its samples to say nothing of any one."""
 _VARIANTS_AT_ONCE = 16_384
+_SECRET_VARIANTS = 32
 
 
 def weight_draws(model: Model, posterior: Posterior, workers: Workers) -> pl.DataFrame | None:
@@ -80,7 +82,7 @@ def cohort_draws(
     if not (kinship or structure):
         yield from effects_by_span(draws, spans)
         return
-    secret = int.from_bytes(sha256(source.cohort.phenotype.astype(np.float32).tobytes()).digest())
+    secret = _secret(source.cohort)
     rng, prior_seed = np.random.default_rng([seed, secret, 0]), [seed, secret, 1]
     backgrounds = [draw.background for draw in draws if draw.background]
 
@@ -109,6 +111,12 @@ def cohort_draws(
         if structure:
             effects += structure.weights[index] @ along_axes
         yield effects
+
+
+def _secret(cohort: Cohort) -> int:
+    """Return a number that only the cohort's owner knows. A trait alone could be guessed, if its cases come first."""
+    calls = np.nan_to_num(cohort.genotypes.to_array(slice(_SECRET_VARIANTS)), nan=-1)
+    return int.from_bytes(sha256(np.column_stack([cohort.phenotype, calls]).astype(np.float32).tobytes()).digest())
 
 
 def _correction(

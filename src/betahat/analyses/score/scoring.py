@@ -47,7 +47,7 @@ class Scores(Displayed):
             the score), `risk` if there is a prevalence, and `called`, the share of the matched variants at which the
             sample has a call. A sample with no calls has a null score. `z` and `percentile` are relative to the
             reference panel, or without one to the samples scored. With a panel they are adjusted for ancestry, and
-            the `group` and `far` of `ancestry` follow. An MCMC fit adds `score_low` and `score_high`, the ends of a
+            the columns of `ancestry` come last. An MCMC fit adds `score_low` and `score_high`, the ends of a
             95% credible interval. A fit to a cohort adds `predicted`, the trait in its own units.
         coverage: A row for each score, with the columns `name`, `variants` (the file's rows), `matched` (in the
             genotypes) and `variance_matched`, the share of the score's variance that the matched variants hold.
@@ -142,7 +142,7 @@ def score(
             half_width = half_widths(genotypes, each, draws, own, absent_is_reference, workers)
         standing = _standing(each, own, reference, ancestry, workers)
         table = _score_table(genotypes, each, own, standing, half_width, prevalence)
-        tables.append(table if placed is None else table.hstack(placed.select(pl.col("^(group|far)$"))))
+        tables.append(table if placed is None else table.hstack(placed.drop("FID", "IID")))
     coverage = [
         (each.weights.name, each.weights.n_rows, len(each.in_genotypes.terms), each.variance_matched) for each in scores
     ]
@@ -155,7 +155,7 @@ def score(
         notes += [f"{reference.name}: {note}" for note in _ancestry_notes(ancestry, placed)]
     table = pl.concat(tables, how="diagonal")
     return Scores(
-        table=table.select(name for name in _COLUMNS if name in table),
+        table=table.select(*(name for name in _COLUMNS if name in table), r"^PC\d+$"),
         coverage=pl.DataFrame(coverage, schema=["name", "variants", "matched", "variance_matched"], orient="row"),
         dropped=pl.concat([each.dropped for each in scores]),
         notes=tuple(notes),

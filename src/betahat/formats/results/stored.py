@@ -4,6 +4,7 @@ A result's field is the table FIELD.tsv if there is one, and otherwise the entry
 """
 
 import json
+from contextlib import suppress
 from dataclasses import MISSING, fields, replace
 from importlib import import_module
 from pathlib import Path
@@ -18,6 +19,8 @@ from betahat.errors import InputError
 from betahat.formats.results.check_points import CHECK_POINTS, drawable_checks
 from betahat.formats.results.fit_folder import read_fit
 from betahat.formats.results.folders import FORMAT_VERSION
+from betahat.formats.text.cells import numbers
+from betahat.formats.text.tables import open_table
 from betahat.stats.intervals import Interval
 
 _RESULTS = {
@@ -32,6 +35,7 @@ _RESULTS = {
     "regions": ("region", "Regions"),
 }
 """The table that marks each kind of folder, and the module in `analyses` and the class of its result."""
+_SCORE_COLUMNS = ("IID", "score", "z", "name")
 _TABLE_OF_FIELD = {"table": "regions", "components": "covariates"}
 _TEXT = {
     *("id", "chrom", "effect_allele", "other_allele", "FID", "IID", "lead", "credible_set", "gene", "drivers", "note"),
@@ -54,6 +58,23 @@ def read_result(folder: Path) -> Any:
         raise InputError(f"{folder}: has no {missing}; give a folder that a command wrote with its report") from error
     except (ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
         raise InputError(f"{folder}: is damaged or has been edited; restore it, or run its command again") from error
+
+
+def read_score_table(path: Path) -> pl.DataFrame | None:
+    """Return the table that `betahat score` wrote, without its ids, or None if the file is something else."""
+    table = None
+    with suppress(InputError):
+        table = open_table(path, known=_SCORE_COLUMNS) if path.is_file() else None
+    if table is None or not set(_SCORE_COLUMNS) <= set(table.columns):
+        return None
+    cells = table.read()
+    numeric = cells.select(r"^(score|score_low|score_high|z|PC\d+)$")
+    return cells.select(
+        *(numbers(column, path).alias(column.name) for column in numeric),
+        pl.col("name").fill_null("score"),
+        pl.col("^group$"),
+        far=pl.col("far").str.to_lowercase() == "true" if "far" in cells else False,
+    )
 
 
 def _result(folder: Path, summary: dict[str, Any]) -> Any:
