@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 from cohorts import betahat
 
-from betahat import Design, InputError, Study, StudyDesign, meta, simulate
+from betahat import Design, InputError, Study, StudyDesign, meta, read_cohort, simulate
+from betahat.analyses.fit.inputs import prepare_inputs
 from betahat.analyses.ld.build import build_ld
 from betahat.analyses.overlap.estimation import OverlapMeter
 from betahat.analyses.overlap.removal import remove_overlaps
@@ -109,6 +110,17 @@ def test_genomic_control_neither_makes_nor_hides_an_overlap(world):
     )
     assert [pair.found for pair in signed + unsigned] == [False, True, False, True]
     assert signed[1].c == pytest.approx(0.9, abs=0.1)
+
+
+def test_confounding_in_the_larger_study_hides_no_overlap(world):
+    """It doubles the errors' variance. If the LD is not the cohort's own, the overlap is at least not ruled out."""
+    ld, study, genotypes = world
+    confounding = phenotypes.z_scores(genotypes, np.random.default_rng(0).standard_normal(genotypes.shape[0]))
+    holding, apart = (phenotypes.with_z(each, z_of(each) + confounding) for each in map(study, ("cohort+b+c", "b+c")))
+    meter = OverlapMeter(ld, Workers(1), "cohort")
+    assert meter.measure(study("cohort"), holding).likeliest == pytest.approx(7**-0.5)
+    assert not meter.measure(study("cohort"), apart).suspected
+    assert not meter.measure(sized(study("cohort"), 1100), holding).excluded
 
 
 def test_a_cohort_is_subtracted_on_the_scale_of_a_controlled_study(world):
@@ -295,6 +307,16 @@ def test_the_command_takes_a_declaration(tmp_path, monkeypatch):
     sources = "--genotypes cohort --pheno y.csv --sumstats study.tsv,overlap=inside"
     betahat(*f"fit {sources} --model igess --threads 1 --out f".split())
     assert json.loads((tmp_path / "f/summary.json").read_text())["studies"][0]["overlap"] == pytest.approx(0.2)
+
+
+def test_related_mice_are_found_inside_a_mixed_model_study(shared):
+    """Their LD reaches so far that shrinkage takes most of it away, which could pass for genomic control."""
+    mice = read_cohort(
+        read_genotypes(shared / "mouse_hs/mouse_hs1940"), shared / "mouse_hs/phenotypes.tsv", pheno_name="CD8"
+    )
+    study = read_study(shared / "mouse_hs/gemma_lmm_CD8.assoc.txt.gz", n=1410)
+    (verdict,) = prepare_inputs(mice.take_people(slice(350)), [study], None, igess=False, workers=Workers(1)).verdicts
+    assert verdict.overlap_with == ("cohort",)
 
 
 def test_only_the_bone_density_studies_of_the_same_people_overlap(shared):

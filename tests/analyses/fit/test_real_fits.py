@@ -103,23 +103,19 @@ def test_mismatched_ld_is_recognised_and_nothing_explodes(shared, small_panel):
 
 
 def test_a_large_regional_study_adds_no_loci_elsewhere(shared, small_panel):
-    """The regional study contains the other one, in too few variants for that to be found."""
-    whole = betahat.read_study(shared / "sumstats/height_ukb_chr22.fastGWA.gz")
-    regional = shared / "sumstats/height_yengo2022_eur_chr22_part.txt.gz"
+    """The regional study contains the other one, in too few variants for that to be certain."""
+    names = "height_ukb_chr22.fastGWA.gz", "height_yengo2022_eur_chr22_part.txt.gz"
+    studies = [betahat.read_study(shared / "sumstats" / name) for name in names]
     options = betahat.FitOptions(chains=2, max_iterations=500)
-
-    def fits(*more, seeds=4):
-        return [betahat.fit(whole, *more, ld=small_panel, seed=seed, options=options) for seed in range(seeds)]
-
-    def loci_elsewhere(fits):
-        """One short fit's count varies by about 2 with the seed, and with how the processor rounds."""
-        return np.mean([(fit.loci["start"] > 20e6).sum() for fit in fits])
-
-    before = loci_elsewhere(fits())
-    assert abs(loci_elsewhere(fits(betahat.read_study(regional, overlap="inside"))) - before) <= 3
-    undeclared = fits(betahat.read_study(regional), seeds=1)
-    assert loci_elsewhere(undeclared) <= before + 3
-    assert any("could not be settled" in note for note in undeclared[0].notes)
+    alone, both = (
+        [betahat.fit(None, given, small_panel, seed=seed, options=options) for seed in range(4)]
+        for given in (studies[:1], studies)
+    )
+    # One short fit's count varies by about 2 with the seed, and with how the processor rounds.
+    before, after = (np.mean([(fit.loci["start"] > 20e6).sum() for fit in fits]) for fits in (alone, both))
+    assert abs(after - before) <= 3
+    assert all(any("could not be settled" in note for note in fit.notes) for fit in both)
+    assert "probably shares" in both[0].studies[1].reason
 
 
 def test_the_cohorts_own_mixed_model_results_are_left_out(shared):

@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from betahat.analyses.calibration.outliers import bound_outliers
+from betahat.analyses.calibration.relatives import has_relatives
 from betahat.analyses.calibration.screening import Screening, reliable_part, screen_variants
 from betahat.analyses.fit.ancestry_union import across_ancestries
 from betahat.analyses.fit.cohort_blocks import cohort_blocks
@@ -22,7 +23,8 @@ from betahat.analyses.fit.variant_union import (
     union_of_variants,
     with_frequency,
 )
-from betahat.analyses.gwas.plain import linear_tests
+from betahat.analyses.gwas.mixed import mixed_tests
+from betahat.analyses.gwas.plain import AssociationTests, linear_tests
 from betahat.analyses.ld.build import build_ld, usable_variants
 from betahat.analyses.lost_signs import require_true_signs
 from betahat.analyses.overlap.removal import remove_overlaps
@@ -69,6 +71,7 @@ class FitInputs:
         reference: The LD as it was given or built, before any variant was left out or added.
         screening: Which variants' evidence in the whole cohort is unreliable.
         typed: If only some variants get score weights, which: the cohort's own, or else those that a study has.
+        mixed_log_p: The mixed model's tests of a cohort with relatives, if they were made to measure an overlap.
     """
 
     variants: Variants
@@ -82,6 +85,7 @@ class FitInputs:
     reference: LD | None = None
     screening: Screening | None = None
     typed: NDArray[np.bool_] | None = None
+    mixed_log_p: Floats | None = None
 
     @property
     def trait(self) -> str:
@@ -321,9 +325,8 @@ def _cohort_with_outside_ld(cohort: Cohort, studies: Sequence[Study], ld: LD, wo
     )
 
 
-def _cohort_gwas(inputs: FitInputs, cohort: Cohort, workers: Workers) -> Study:
+def _cohort_gwas(inputs: FitInputs, tests: AssociationTests) -> Study:
     """Return the cohort's single-SNP tests, at the variants that it has typed and whose evidence is reliable."""
-    tests = linear_tests(cohort, workers)
     union = inputs.union
     z = tests.beta / tests.se * (np.sign(union.genotype_scale) if union else 1)
     study = Study("cohort", inputs.variants.with_columns(z=z, log_p=tests.log_p, se=tests.se, n=tests.n))
@@ -335,7 +338,12 @@ def _without_overlap(inputs: FitInputs, structure: Structure | None, held_out: b
     """Remove the samples that sources share, and then give each study the LD and the signs that the model needs."""
     if not inputs.studies:
         return inputs
-    cohort_gwas = _cohort_gwas(inputs, _net_of(structure, inputs.cohort), workers) if inputs.cohort else None
+    cohort_gwas = None
+    if inputs.cohort:
+        cohort = _net_of(structure, inputs.cohort)
+        mixed = mixed_tests(cohort, workers, log_odds=False).tests if has_relatives(cohort, workers) else None
+        inputs = replace(inputs, mixed_log_p=mixed.log_p if mixed else None)
+        cohort_gwas = _cohort_gwas(inputs, mixed or linear_tests(cohort, workers))
     reference = inputs.ld or inputs.cohort.genotypes  # type: ignore[union-attr]
     case_share = float(inputs.cohort.phenotype.mean()) if inputs.cohort and inputs.cohort.binary else 0.5
     studies, verdicts = remove_overlaps(

@@ -22,8 +22,10 @@ def _log_p(model: Model, workers: Workers) -> pl.Series:
     source = model.evidence.cohort
     if not source:
         return model.studies[0].table["log_p"]
-    if has_relatives(source.cohort, workers):
-        log_p = mixed_tests(source.cohort, workers, log_odds=False).tests.log_p
-        return pl.Series(np.where(source.scale > 0, np.nan_to_num(log_p), 0.0))
+    mixed = model.inputs.mixed_log_p
+    if not model.inputs.verdicts and has_relatives(source.cohort, workers):  # With studies, that is known already.
+        mixed = mixed_tests(source.cohort, workers, log_odds=False).tests.log_p
+    if mixed is not None:
+        return pl.Series(np.where(source.scale > 0, np.nan_to_num(mixed), 0.0))
     calibrated = model.inputs.screening.log_p if model.inputs.screening else np.nan
     return pl.Series(np.where(np.isnan(calibrated), log_p_of(source.z), calibrated))

@@ -171,6 +171,6 @@ def _overlap_notes(model: Model) -> Iterator[str]:
     for verdict in model.inputs.verdicts:
         if verdict.overlap_unsettled:
             yield (
-                f"Whether {verdict.name} shares people with another source could not be settled. If it does, "
-                "they count twice. If you know, say so with overlap=none, overlap=inside or the number shared."
+                f"Whether {verdict.name} shares people with another source could not be settled, so the likelier "
+                "case was assumed. If you know, say so with overlap=none, overlap=inside or the number shared."
             )

@@ -8,12 +8,12 @@ import math
 from collections.abc import Callable
 from functools import cache, partial
 
-from betahat.analyses.overlap.genomic_control import error_variance
+from betahat.analyses.overlap.genomic_control import cohort_variance, error_variance
 from betahat.analyses.overlap.signed import signed_estimate
 from betahat.analyses.overlap.subtraction import median_size
 from betahat.analyses.overlap.unsigned import tapers, unsigned_estimate
 from betahat.analyses.overlap.weighing import Estimate, Overlap, inside_c, weigh
-from betahat.analyses.overlap.windows import sample_windows
+from betahat.analyses.overlap.windows import Windows, sample_windows
 from betahat.data.genotypes import Genotypes
 from betahat.data.ld.reference import LD
 from betahat.data.study import Study
@@ -26,6 +26,9 @@ _MEASURING_WINDOWS = 512
 
 _SAME_SIZE = 0.05
 """A source whose size is within this share of the LD panel's is taken to be that panel, as a cohort often is."""
+
+_UNSUITED_LD = 0.6
+"""If a cohort's conditional z-scores vary less than this, the LD cannot tell whether a study was controlled."""
 
 _Weigh = Callable[[Estimate | None], Overlap]
 
@@ -43,6 +46,7 @@ class OverlapMeter:
         def variance_of(study: Study) -> float:
             return 1.0 if study.name == cohort_name else error_variance(study, windows(_SCREENING_WINDOWS))
 
+        self._cohort_name = cohort_name
         self._windows = windows
         self._error_variance = cache(variance_of)
         self._tapers = cache(tapers)
@@ -55,14 +59,12 @@ class OverlapMeter:
     def _measure_signed(self, a: Study, b: Study, weighed: _Weigh) -> Overlap:
         screening = self._windows(_SCREENING_WINDOWS)
         a_is_panel = math.isclose(median_size(a) or 0, screening.panel_size, rel_tol=_SAME_SIZE)
-        estimate_in = partial(
-            signed_estimate,
-            a,
-            b,
-            self._error_variance(a),
-            self._error_variance(b),
-            a_is_panel=a_is_panel,
-        )
+
+        def estimate_in(windows: Windows) -> Estimate | None:
+            unit = cohort_variance(a, windows) if a.name == self._cohort_name else 1.0
+            variance_b = self._error_variance(b) if unit > _UNSUITED_LD else 1.0
+            return signed_estimate(a, b, self._error_variance(a), variance_b, windows, a_is_panel, unit)
+
         overlap = weighed(estimate_in(screening))
         saw_every_window = len(screening.variants) < _SCREENING_WINDOWS
         if saw_every_window or overlap.excluded:

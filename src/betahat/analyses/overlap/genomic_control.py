@@ -18,7 +18,7 @@ TINY = 1e-9
 
 _LEAK = 2
 """Effects outside a window, and LD that differs from the panel's, leave up to this multiple of the expected signal."""
-_MOST_LEFTOVER = 0.5
+MOST_LEFTOVER = 0.5
 """With little LD, little is removed, and it says nothing of what is left. So their ratio is capped at this."""
 _UNCONTROLLED = 0.9
 """An error variance above this is taken as 1: it could mimic a c² of only 0.01."""
@@ -38,6 +38,21 @@ def error_variance(study: Study, windows: Windows) -> float:
     return 1.0 if variance > _UNCONTROLLED else max(variance, LEAST_ERROR_VARIANCE)
 
 
+def cohort_variance(cohort: Study, windows: Windows) -> float:
+    """The variance of the errors of a cohort's conditional z-scores, which have had no genomic control.
+
+    It is below 1 if the LD is weaker than the cohort's own, as after too much shrinkage. Relatives raise it.
+    """
+    z = windows.gather(cohort)
+    window_sums = windows.moments(z, z)
+    if len(window_sums) < FEWEST_JACKKNIFE_BLOCKS:
+        return 1.0
+    marginal, conditional = _mean_squares(window_sums)
+    ratio = leftover_ratio(window_sums.sum(axis=0), windows.panel_size)
+    without_signal = conditional - ratio * max(marginal - conditional, 0) if ratio < MOST_LEFTOVER else 1
+    return float(np.clip(conditional, LEAST_ERROR_VARIANCE, max(without_signal, 1)))
+
+
 def leftover_ratio(sums: Floats, panel_size: float) -> float:
     """The signal that conditioning leaves for each unit that it removes, given the total of `Windows.moments`.
 
@@ -45,7 +60,7 @@ def leftover_ratio(sums: Floats, panel_size: float) -> float:
     """
     before, after = sums[:2, SIGNAL] / sums[:2, WEIGHT]
     after += WINDOW / panel_size
-    return min(_LEAK * float(after / max(before - after, TINY)), _MOST_LEFTOVER)
+    return min(_LEAK * float(after / max(before - after, TINY)), MOST_LEFTOVER)
 
 
 def leftover_signal(marginal: Floats, conditional: Floats, ratio: float) -> Floats:
@@ -66,7 +81,7 @@ def _mean_squares(window_sums: Floats) -> Floats:
 def _without_signal(mean_squares: Floats, ratio: float) -> float:
     marginal, conditional = mean_squares
     if conditional < 1:  # There was genomic control. Nothing else now shows the leftover, so it is taken generously.
-        ratio = min(_LEAK * ratio, _MOST_LEFTOVER)
+        ratio = min(_LEAK * ratio, MOST_LEFTOVER)
     return float(conditional - leftover_signal(marginal, conditional, ratio))
 
 

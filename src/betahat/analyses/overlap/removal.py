@@ -186,7 +186,10 @@ def _both_signed(first: _Source, other: _Source) -> bool:
 
 
 def _judge(first: _Source, other: _Source, overlap: Overlap) -> _Shared | None:
-    """Note what was measured in both sources, and return the overlap if one was found."""
+    """Note what was measured in both sources, and return the overlap if one was found or is probable.
+
+    A study of p-values would be lost and not corrected, so it has the benefit of the doubt.
+    """
     signed = _both_signed(first, other)
     both_declared = first.study.overlap == other.study.overlap == "none"
     for source, partner in (first, other), (other, first):
@@ -201,7 +204,10 @@ def _judge(first: _Source, other: _Source, overlap: Overlap) -> _Shared | None:
             source.doubts.append(partner.title)
         else:
             source.remarks.append("P-values can reveal only a large overlap, and they show none.")
-    return _Shared(other, overlap.likeliest, overlap.scale) if overlap.found else None
+    if overlap.found:
+        return _Shared(other, overlap.likeliest, overlap.scale)
+    is_probable = signed and overlap.suspected and not (overlap.excluded or both_declared)
+    return _Shared(other, overlap.likeliest, overlap.scale, "probably shares") if is_probable else None
 
 
 def _judge_against_target(meter: OverlapMeter, target: _Source, other: _Source, held_out: bool) -> _Shared | None:
@@ -212,7 +218,7 @@ def _judge_against_target(meter: OverlapMeter, target: _Source, other: _Source, 
         return _as_declared(target, other, declared, overlap)
     shared = _judge(target, other, overlap)
     removable = not overlap.excluded if _both_signed(target, other) else overlap.suspected
-    if shared or not (held_out and removable and overlap.greatest):
+    if overlap.found or not (held_out and removable and overlap.greatest):
         return shared
     other.remarks.append("The subtraction keeps accuracy from being flattered, but lowers it if nobody is shared.")
     return _Shared(other, overlap.greatest, overlap.scale, "may share")

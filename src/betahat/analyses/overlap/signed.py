@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.analyses.overlap.genomic_control import TINY, leftover_ratio, leftover_signal
+from betahat.analyses.overlap.genomic_control import MOST_LEFTOVER, TINY, leftover_ratio, leftover_signal
 from betahat.analyses.overlap.weighing import FEWEST_JACKKNIFE_BLOCKS, MOST_JACKKNIFE_BLOCKS, Estimate
 from betahat.analyses.overlap.windows import AA, AB, BB, CONDITIONAL, MARGINAL, NOISE, WEIGHT, Windows
 from betahat.arrays import Floats
@@ -46,9 +46,13 @@ class _Moments(NamedTuple):
 
 
 def signed_estimate(
-    a: Study, b: Study, variance_a: float, variance_b: float, windows: Windows, a_is_panel: bool
+    a: Study, b: Study, variance_a: float, variance_b: float, windows: Windows, a_is_panel: bool, unit: float = 1.0
 ) -> Estimate | None:
-    """Estimate c, given the variance of each study's errors, and whether a's samples gave the LD."""
+    """Estimate c, given the variance of each study's errors, and whether a's samples gave the LD.
+
+    `unit` is the variance of the errors of a's conditional z-scores, where that is known. Samples that are in both
+    studies bring it into E ab too.
+    """
     z = windows.gather(a) / variance_a**0.5, windows.gather(b) / variance_b**0.5
     window_sums = windows.moments(*z)
     if len(window_sums) < FEWEST_JACKKNIFE_BLOCKS:
@@ -56,6 +60,7 @@ def signed_estimate(
     n_blocks = min(MOST_JACKKNIFE_BLOCKS, len(window_sums))
     starts = np.linspace(0, len(window_sums), n_blocks, endpoint=False).astype(int)
     sums = leave_one_out(np.add.reduceat(window_sums, starts))
+    sums[:, CONDITIONAL, AA:] /= min(unit, 1)
     marginal = _Moments.from_sums(sums[:, MARGINAL])
     controlled = not variance_a == variance_b == 1  # If so, the errors' variance has taken in the panel's error.
     conditional = _conditional_moments(sums, windows.overfit(*z), a_is_panel and not controlled)
@@ -63,14 +68,24 @@ def signed_estimate(
     sign = 1.0 if conditional.ab[0] >= 0 else -1.0  # Shared samples give c < 0 if the traits correlate negatively.
     ratio = leftover_ratio(sums[0], np.inf if a_is_panel else windows.panel_size)  # LD is exact for its own samples.
     signal = _shared_signal(marginal, conditional, sign, ratio)
-    estimates = sign * conditional.ab - signal
+    # Whatever else inflates a study, such as confounding, passes for signal there. LD bounds how much really is.
+    by_ld = signal if ratio >= MOST_LEFTOVER else np.minimum(signal, ratio * _removed(marginal, conditional, sign))
+    if a_is_panel:  # The LD is right for a, so its signal keeps to that bound, whatever b's does.
+        signal = by_ld
+    estimates = (sign * conditional.ab - signal) / max(unit, 1)
     size = float(np.clip(estimates[0], 0, 1))
 
     systematic_error = _SIGNAL_ERROR * signal[0]
     if not controlled:  # Under genomic control, the errors' variance is only as sure as the signal.
         systematic_error = min(systematic_error, _MOST_SYSTEMATIC_ERROR)
     se = float(np.hypot(jackknife_error(estimates), systematic_error))
-    return Estimate(sign * size if size else 0.0, se, n_blocks, scale=(variance_b / variance_a) ** 0.5)
+    most = float(sign * conditional.ab[0] - by_ld[0])
+    return Estimate(sign * size if size else 0.0, se, n_blocks, scale=(variance_b / variance_a) ** 0.5, most=most)
+
+
+def _removed(marginal: _Moments, conditional: _Moments, sign: float) -> Floats:
+    """The shared signal that conditioning removes."""
+    return np.maximum(sign * (marginal.ab - conditional.ab), 0)
 
 
 def _conditional_moments(sums: Floats, overfit: float, a_is_panel: bool) -> _Moments:
@@ -106,7 +121,7 @@ def _shared_signal(marginal: _Moments, conditional: _Moments, sign: float, ratio
         return _shared_signal(marginal.swapped(), conditional.swapped(), sign, ratio)
     removed = np.maximum(marginal.bb - conditional.bb, TINY)
     leftover = leftover_signal(marginal.bb, conditional.bb, ratio)
-    measured_slope = np.maximum(sign * (marginal.ab - conditional.ab), 0) / removed
+    measured_slope = _removed(marginal, conditional, sign) / removed
     trust = removed**2 / (removed**2 + (_EVEN_TRUST * leftover) ** 2)
     return leftover * (trust * measured_slope + (1 - trust) * _greatest_slope(marginal))
 

@@ -38,6 +38,8 @@ class Estimate(NamedTuple):
     squared: bool = False
     scale: float = 1.0
     """The standard deviation of the second study's errors over the first's. Genomic control takes it away from 1."""
+    most: float = 0.0
+    """What the size of c would be if the studies' unexplained inflation were no genetic signal."""
 
 
 class Overlap(NamedTuple):
@@ -86,7 +88,7 @@ def weigh(estimate: Estimate | None, inside: float | None, n_pairs: int = 1) -> 
     order = np.argsort(c, kind="stable")
     greatest = c[order][np.searchsorted(posterior[order].cumsum(), 1 - _DOUBT)]
     # However improbable beforehand, half of the smaller source being shared is not ruled out if the estimate allows it.
-    upper_limit = (size**power + _ONE_SIDED_Z * estimate.se) ** (1 / power)
+    upper_limit = (max(size**power, estimate.most) + _ONE_SIDED_Z * estimate.se) ** (1 / power)
     if upper_limit > (inside or 1) / 2:
         greatest = max(greatest, min(upper_limit, inside or 1))
     is_inside = posterior[-1] > posterior[1:-1].sum()
