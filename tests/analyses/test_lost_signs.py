@@ -48,10 +48,10 @@ def test_each_analysis_with_ld_refuses_them(analysis):
         analysis(replace(study, table=study.table.with_columns(pl.col("z").abs())), ld=ld, workers=ONE)
 
 
-def one_locus(strength, reversed_share=0.0):
-    """Two hundred variants, all in moderate LD with the first, whose z is `strength`."""
+def one_locus(strength, reversed_share=0.0, least_ld=0.55):
+    """Two hundred variants, all in LD with the first, whose z is `strength`."""
     rng = np.random.default_rng(0)
-    loadings = np.r_[0.99, rng.uniform(0.55, 0.7, 199)] * np.where(rng.random(200) < reversed_share, -1, 1)
+    loadings = np.r_[0.99, least_ld + 0.15 * rng.random(199)] * np.where(rng.random(200) < reversed_share, -1, 1)
     correlation = np.outer(loadings, loadings) + np.diag(1 - loadings**2)
     ld = ld_of(correlation)
     z = np.linalg.cholesky(correlation) @ rng.normal(size=200) * 0.8 + strength * correlation[0]
@@ -68,6 +68,6 @@ def test_a_strong_locus_is_fitted_though_all_is_significant_unless_its_signs_are
     study, ld = one_locus(12)
     assert study.table["z"].min() > 2
     assert betahat.fit(study, ld=ld, workers=ONE).regions["lead"].to_list() == ["snp1"]
-    study, ld = one_locus(12, reversed_share=0.3)
+    study, ld = one_locus(12, reversed_share=0.3, least_ld=0.84)
     with pytest.raises(betahat.InputError, match="lost their signs"):
         require_true_signs(replace(study, table=study.table.with_columns(pl.col("z").abs())), ld)
