@@ -1,7 +1,7 @@
 """Vectors for Numba, with arithmetic operators. LLVM spreads each over as many registers as it needs.
 
 A vector holds 8 doubles, which is one AVX-512 register, or a *strip* of 64 floats, which is half of AVX2's
-registers. Only `lookup` names an instruction, and it has a portable form.
+registers, or as many 32-bit words as suit the processor. Only `lookup` names an instruction, and it has a portable form.
 """
 
 import math
@@ -27,19 +27,25 @@ STRIP = 64
 _FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 _AVX512 = "+avx512f" in _FEATURES
 _AVX2 = "+avx2" in _FEATURES
+WORDS = 64 if _AVX512 else 16
+"""The length of a vector of 32-bit integers. Four such vectors fill half of the registers."""
 _LANES = 16
 _INT = ir.IntType(32)
-_WORDS = ir.VectorType(_INT, _LANES)
+_CODES = ir.VectorType(_INT, _LANES)
 _FUSE = ("contract",)
+_VECTORS = {
+    types.float64: ir.VectorType(ir.DoubleType(), DOUBLES),
+    types.float32: ir.VectorType(ir.FloatType(), STRIP),
+    types.int32: ir.VectorType(_INT, WORDS),
+}
 
 
 class _VectorType(types.Type):
     def __init__(self, scalar: Any) -> None:
         self.scalar = scalar
-        single = scalar == types.float32
-        self.lanes = STRIP if single else DOUBLES
-        self.llvm = ir.VectorType(ir.FloatType() if single else ir.DoubleType(), self.lanes)
-        self.suffix = f"v{self.lanes}f{scalar.bitwidth}"
+        self.llvm = _VECTORS[scalar]
+        self.lanes = self.llvm.count
+        self.suffix = f"v{self.lanes}{scalar.name[0]}{scalar.bitwidth}"
         super().__init__(self.suffix)
 
 
@@ -239,7 +245,7 @@ def _decode(builder: Any, table: Any, words: Any, code: int) -> Any:
         return _shuffle(builder, table, table, codes)
 
     def shifted(codes: int) -> Any:
-        return builder.lshr(words, _WORDS([2 * codes] * _LANES))
+        return builder.lshr(words, _CODES([2 * codes] * _LANES))
 
     if _AVX512:  # The index has four bits, so two codes share a shift.
         wide = entries([index >> 2 * (code & 1) & 3 for index in range(_LANES)])
@@ -250,7 +256,7 @@ def _decode(builder: Any, table: Any, words: Any, code: int) -> Any:
         halves = [_shuffle(builder, shifted(code), words, range(start, start + 8)) for start in (0, 8)]
         return _join(builder, [_call(builder, name, twice.type, twice, half) for half in halves])
     odd, upper = (
-        builder.icmp_unsigned("!=", builder.and_(words, _WORDS([bit << 2 * code] * _LANES)), _WORDS(None))
+        builder.icmp_unsigned("!=", builder.and_(words, _CODES([bit << 2 * code] * _LANES)), _CODES(None))
         for bit in (1, 2)
     )
     two, missing, one, none = (entries([each] * _LANES) for each in range(4))
@@ -263,7 +269,7 @@ def lookup(_: Any, tables: Any, row: Any, address: Any, byte: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def words_at(start: Any) -> Any:
-            return builder.load(builder.inttoptr(start, _WORDS.as_pointer()), align=1)
+            return builder.load(builder.inttoptr(start, _CODES.as_pointer()), align=1)
 
         if _AVX2 and not _AVX512:  # Arithmetic is the limit, so a load, up to 3 bytes further on, replaces a shift.
             words = words_at(builder.add(*values[2:]))

@@ -28,7 +28,6 @@ def test_the_kinship_is_that_of_the_residuals_on_the_covariates(seed, people, co
     prior_sd = rng.uniform(0.5, 2, 40)
     cohort = cohort.take_people(chosen)
     with pytest.MonkeyPatch.context() as patch, np.errstate(invalid="ignore"):
-        patch.setattr(kinship, "_TILE_SAMPLES", 200)
         patch.setattr(kinship, "_CHUNK_VARIANTS", 16)
         found = kinship.kinship_of(cohort, cohort.genotypes.standardised, prior_sd, Workers(2))
         x = cohort.project(np.nan_to_num(standardised(copies[chosen])))
@@ -38,6 +37,28 @@ def test_the_kinship_is_that_of_the_residuals_on_the_covariates(seed, people, co
     assert found.values.mean() == pytest.approx(1, abs=1e-3)
     assert vectors.T * found.values @ vectors == pytest.approx(x * found.shares @ x.T, abs=1e-3)
     assert found.loadings == pytest.approx(x.T @ vectors[: found.loadings.shape[1]].T, abs=2e-3)
+
+
+@pytest.mark.parametrize(("people", "variants"), [(5, 1), (70, 127), (131, 701)])
+def test_relatedness_is_the_product_of_the_genotypes_whatever_the_threads(people, variants, monkeypatch):
+    monkeypatch.setattr(kinship, "_RUNS_AT_ONCE", 2)
+    rng = np.random.default_rng(variants)
+    doses = rng.uniform(0, 2, (people, variants)) * rng.uniform(0.02, 1, variants)
+    genotypes = betahat.Genotypes.from_array(doses)
+    order = np.argsort(genotypes.lanes)
+    x = standardised(genotypes.to_array())[order]
+    one, two = (
+        kinship.relatedness(genotypes, genotypes.standardised, genotypes.lanes[order], Workers(threads))
+        for threads in (1, 2)
+    )
+    assert (one == two).all()
+    assert one / variants == pytest.approx(x @ x.T / variants, abs=1e-3)
+
+
+def test_relatedness_cannot_overflow():
+    genotypes = betahat.Genotypes.from_array(np.tile([[0], [2]], (1, 256)))
+    matrix = kinship.relatedness(genotypes, genotypes.standardised, genotypes.lanes, SERIAL)
+    assert matrix / 256 == pytest.approx(np.array([[1, -1], [-1, 1]]), abs=1e-5)
 
 
 def draws_of(source, prior, watch, count):

@@ -5,8 +5,8 @@ genotypes' residuals on the covariates. Given a background of variance h and noi
 rotated residual U'(y − Xt) are independent, with the variances σ² + hd.
 """
 
+import math
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,17 +16,17 @@ from betahat.arrays import Floats, Indices
 from betahat.data.cohort import Cohort
 from betahat.data.genotypes import Genotypes
 from betahat.data.gram import unpack_people
+from betahat.kernels import short_products
+from betahat.kernels.simd import WORDS
 from betahat.parallel import Workers
 
 MOST_PEOPLE = 6000
 """K costs n²p. In a larger cohort it is quicker to sample the background, which its data also determine better."""
 
-_TILE_SAMPLES = 1024
-"""K is computed in square tiles of this many samples."""
+_RUNS_AT_ONCE = 32
+"""K is summed over this many runs of variants at a time."""
 _CHUNK_VARIANTS = 2048
 """The genotypes of this many variants are unpacked at a time."""
-_N_TASKS = 32
-"""K is summed in about this many tasks, whatever the number of threads."""
 _MOST_AXES = 512
 """The sweep allows exactly for at most this many leading eigenvectors, which are called axes."""
 _MOST_LOADINGS = 2**25
@@ -116,27 +116,31 @@ def _variant_chunks(genotypes: Genotypes) -> list[slice]:
 
 
 def relatedness(genotypes: Genotypes, tables: Singles, lanes: Indices, workers: Workers) -> Singles:
-    """Return XX' for the samples in these lanes, with the genotype codes given their values by `tables`."""
-    bands = [slice(first, first + _TILE_SAMPLES) for first in range(0, len(lanes), _TILE_SAMPLES)]
-    tiles = list(combinations_with_replacement(bands, 2))
-    chunks = _variant_chunks(genotypes)
-    tasks_per_tile = min(len(chunks), max(1, _N_TASKS // len(tiles)))
-    tasks = [(rows, columns, chunks[i::tasks_per_tile]) for rows, columns in tiles for i in range(tasks_per_tile)]
+    """Return XX' for the samples in these lanes, with the genotype codes given their values by `tables`.
 
-    def partial_sum(task: tuple[slice, slice, list[slice]]) -> Singles:
-        rows, columns, own_chunks = task
-        total = np.zeros((len(lanes[rows]), len(lanes[columns])), np.float32)
-        for chunk in own_chunks:
-            packed = genotypes.kernel_rows(tables, chunk)
-            left = unpack_people(packed, lanes[rows])
-            total += left.T @ (left if rows == columns else unpack_people(packed, lanes[columns]))
-        return total
+    The values are rounded to 13 bits, and the errors of different variants average out.
+    """
+    n_strips = math.ceil(len(lanes) / WORDS)
+    lower = np.zeros((n_strips, WORDS, n_strips * WORDS), np.float32)
 
-    matrix = np.zeros((len(lanes), len(lanes)), np.float32)
-    for (rows, columns, _), part in zip(tasks, workers.map(partial_sum, tasks, "Computing kinship"), strict=True):
-        matrix[rows, columns] += part
-        if rows != columns:
-            matrix[columns, rows] += part.T
+    def add_batch(starts: range) -> None:
+        words = short_products.empty_words(len(starts), len(lanes))
+
+        def round_run(run: int) -> float:
+            span = slice(starts[run], starts[run] + starts.step)
+            values = unpack_people(genotypes.kernel_rows(tables, span), lanes)
+            return short_products.round_run(values, float(max(values.max(), -values.min())), words, run)
+
+        units = np.array(workers.map(round_run, range(len(starts))), np.float32)
+        widest_first = reversed(range(n_strips))
+        workers.map(lambda strip: short_products.add_products(words, units, strip, lower[strip]), widest_first)
+
+    starts = range(0, len(tables), short_products.RUN)
+    for first in range(0, len(starts), _RUNS_AT_ONCE):
+        add_batch(starts[first : first + _RUNS_AT_ONCE])
+        workers.progress("Computing kinship", min(first + _RUNS_AT_ONCE, len(starts)), len(starts))
+    matrix = np.tril(lower.reshape(n_strips * WORDS, -1)[: len(lanes), : len(lanes)])
+    matrix += np.tril(matrix, -1).T
     return matrix
 
 
