@@ -1,6 +1,6 @@
 """Time every job beside its peer, through the command line and the Python API, and print one table.
 
-Times are for the whole process, with compiled kernels cached; the command line also writes its files and report.
+Times are for the whole process, with bytecode and kernels cached; the command line also writes its files and report.
 Ratio is the peer's time over betahat's. Accuracy is the squared correlation of the score with the true genetic value.
 A fit passes only if it converged and is, to three decimals, as accurate as its peer. On a small input whose peer
 takes under 10 s, betahat may instead take 2 s longer than the peer.
@@ -9,9 +9,11 @@ The data stay in BETAHAT_SCRATCH/benchmarks, 10 GB for each large seed. Each mod
 """
 
 import argparse
+import compileall
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import cohort
@@ -30,6 +32,8 @@ import start
 from harness import Bench, Failed
 from population import coalescent
 from verdicts import Target, heading, judge
+
+import betahat
 
 
 class Row(NamedTuple):
@@ -115,6 +119,7 @@ def measure(name, bench, prepare):
 
 def main():
     given = parse()
+    compileall.compile_dir(Path(betahat.__file__).parent, quiet=1)  # As an installation does.
     passed = []
     if not given.prepare:
         print(heading(), flush=True)

@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import numba
 import numpy as np
 import pytest
 from exact import (
@@ -20,9 +21,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from panels import chain_correlation
 from scipy.linalg import block_diag
+from scipy.special import erfc
 
 from betahat.inference import mcmc
 from betahat.inference.vb import elbo
+from betahat.kernels import simd
 from betahat.kernels.state import ABSENT, MEAN, PRESENT, SQUARE
 
 R3 = [[1, 0.8, 0.1], [0.8, 1, 0.2], [0.1, 0.2, 1]]
@@ -36,6 +39,18 @@ def test_enumeration_gives_the_known_answers():
     assert gaussian_evidence(q, a, 0.04 * np.eye(3))[0] == pytest.approx(1.924992, abs=1e-6)
     assert evidence == pytest.approx(1.428641, abs=1e-6)
     assert pip == pytest.approx([0.671646, 0.297070, 0.116411], abs=1e-6)
+
+
+def test_the_vector_erfc_is_scipys():
+    @numba.njit
+    def in_place(values):
+        for first in range(0, len(values), simd.DOUBLES):
+            simd.store(values, first, simd.erfc(simd.load(values, first)))
+
+    x = np.r_[np.linspace(-6, 6, 61), -1e60, 40, 1e60]
+    found = x.copy()
+    in_place(found)
+    assert found == pytest.approx(erfc(x), abs=2e-7)
 
 
 def test_variational_bayes_reaches_the_known_optimum():

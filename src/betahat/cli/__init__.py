@@ -106,5 +106,6 @@ def main() -> None:
     # A scheduler sends SIGTERM at a job's time limit. Exiting normally removes the unfinished output.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     logging.disable()  # Dask would log tracebacks of faults that are retried, or else reported in one line.
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     atexit.register(gc.freeze)  # Collecting the libraries' objects at exit would take a quarter of a small job.
     cli(sys.argv[1:], prog_name="betahat")

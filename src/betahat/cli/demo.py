@@ -28,7 +28,6 @@ def demo(seed: int, threads: int | None, quiet: bool, out: Path | None, overwrit
     """
     from betahat.analyses.simulate.design import Design, StudyDesign
     from betahat.api.fit import fit
-    from betahat.api.fit_folder import fill_folder
     from betahat.api.simulate import simulate
 
     plans = {
@@ -46,6 +45,8 @@ def demo(seed: int, threads: int | None, quiet: bool, out: Path | None, overwrit
         cohort = replace(data.cohort, trait="a simulated trait")
         with loading_plots():
             result = fit(cohort, studies, check=True, seed=seed, workers=workers)
+        from betahat.api.fit_folder import fill_folder  # Only now, since it imports Matplotlib.
+
         page = fill_folder(result, folder, workers, shown_command())
     truth = f"The truth: a heritability of {design.heritability}, from {design.causal} causal variants."
     tell(page.text(), truth, f"Report: {out.resolve() / REPORT}")

@@ -95,7 +95,6 @@ def fit(
     from betahat.analyses.fit.options import FitOptions
     from betahat.api.evidence import gather
     from betahat.api.fit import fit as fit_model
-    from betahat.api.fit_folder import fill_folder
     from betahat.cli import inputs
     from betahat.formats.annotations.categories import read_annotations
 
@@ -118,6 +117,8 @@ def fit(
                 workers=workers,
             )
         del evidence, panel, variants  # The report can use their memory.
+        from betahat.api.fit_folder import fill_folder  # Only now, since it imports Matplotlib.
+
         page = fill_folder(result, folder, workers, shown_command())
     job.show(page)
 

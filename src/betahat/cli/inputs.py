@@ -115,12 +115,13 @@ def _converted_ld(
 
 def _computed_ld(name: str, lists: "VariantLists", studies: Sequence[Study], workers: Workers) -> LD:
     from betahat.analyses.ld.build import build_ld
+    from betahat.data.ld.blocks import on_disk
     from betahat.formats.genotypes.filesets import read_genotypes
 
     panel = read_genotypes(name, workers=workers)
     if lists:
         panel = panel.take_variants(lists.passing(panel.variants, name, studies))
-    return build_ld(panel, workers=workers)
+    return build_ld(panel, store=on_disk, workers=workers)
 
 
 def genes(path: Path, variants: Variants) -> pl.DataFrame:

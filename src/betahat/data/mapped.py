@@ -17,8 +17,11 @@ _MAPPED_TOGETHER = 2**21
 """Reading one byte can map this many, so an array is released together with the bytes just before it."""
 
 
-def release(array: NDArray[Any]) -> None:
-    """Give back the memory of a contiguous array if it is mapped from a file. It remains readable."""
+def release(array: NDArray[Any], through: NDArray[Any] | None = None) -> None:
+    """Give back the memory of a contiguous array if it is mapped from a file. It remains readable.
+
+    `through` is a later view of the same file. All up to its end is then released, which is quicker than part by part.
+    """
     owner: Any = array
     while isinstance(owner, np.ndarray):
         if getattr(owner, "mode", None) == "c":  # Changes to a private mapping would be lost.
@@ -27,7 +30,9 @@ def release(array: NDArray[Any]) -> None:
     if isinstance(owner, mmap.mmap) and hasattr(owner, "madvise") and array.size:
         start = array.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
         bytes_before = start % _MAPPED_TOGETHER
-        owner.madvise(mmap.MADV_DONTNEED, start - bytes_before, bytes_before + array.nbytes)
+        last = array if through is None else through
+        n_bytes = last.ctypes.data + last.nbytes - array.ctypes.data
+        owner.madvise(mmap.MADV_DONTNEED, start - bytes_before, bytes_before + n_bytes)
 
 
 def is_mapped_from(array: NDArray[Any], path: Path) -> bool:

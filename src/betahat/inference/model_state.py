@@ -68,8 +68,8 @@ class ModelState:
     def signals(self, rng: np.random.Generator) -> Indices:
         """Return the variants whose effect in the first source is now large enough to detect."""
         mixture = self.mixture()
-        non_null = np.flatnonzero(self.state.labels != 0).astype(np.int32)
-        large = non_null[np.abs(self.state.effects[0, non_null]) > self.evidence.detectable[non_null]]
+        non_null = np.flatnonzero(self.state.labels != 0)
+        large = non_null[np.abs(self.state.effects[0][non_null]) > self.evidence.detectable[non_null]].astype(np.int32)
         inclusion = mixture.included[0] + mixture.included_if_large
         return large[rng.random(len(large)) < inclusion[self.state.labels[large]]]
 

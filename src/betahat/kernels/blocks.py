@@ -19,6 +19,10 @@ from betahat.kernels import UNIT
 from betahat.kernels.jit import inline, kernel
 from betahat.kernels.simd import prefetch, short_pointer
 
+VISITS_AHEAD = 6
+"""How many variants ahead their data are fetched into the cache. Memory takes about that long to answer."""
+_CACHE_LINE = 64
+
 
 class Axes(NamedTuple):
     """The leading eigenvectors U of a cohort's relatedness, along which its polygenic background adds to the noise.
@@ -73,15 +77,25 @@ def subtract_row(matrix: int, row: int, times: float, target: Floats) -> None:
 
 
 @inline
-def _prefetch_row(matrix: int, width: int, row: int) -> None:
-    for offset in range(0, 2 * width, 64):
-        prefetch(matrix + 2 * row * width + offset)
+def _prefetch_bytes(address: int, count: int) -> None:
+    for line in range(address & -_CACHE_LINE, address + count, _CACHE_LINE):
+        prefetch(line)
 
 
 @inline
-def prefetch_row(blocks: Blocks, d: int, b: int, j: int) -> None:
-    """Ask for the row of M that a change of this effect will read."""
-    _prefetch_row(blocks.matrices[d, b], blocks.bounds[b + 1] - blocks.bounds[b], j - blocks.bounds[b])
+def _prefetch_row(matrix: int, width: int, row: int) -> None:
+    _prefetch_bytes(matrix + 2 * row * width, 2 * width)
+
+
+@inline
+def prefetch_variant(blocks: Blocks, b: int, j: int, may_change: bool) -> None:
+    """Ask for what a visit to variant j will read, with its rows of M if its effects `may_change`."""
+    loadings = blocks.axes.loadings
+    _prefetch_bytes(np.int64(loadings.ctypes.data) + j * loadings.strides[0], 4 * loadings.shape[1])
+    for d in range(len(blocks.matrices)):
+        prefetch(blocks.scale[d, j:].ctypes.data)
+        if may_change:
+            _prefetch_row(blocks.matrices[d, b], blocks.bounds[b + 1] - blocks.bounds[b], j - blocks.bounds[b])
 
 
 @inline
@@ -120,38 +134,46 @@ def residual_discount(axes: Axes, j: int) -> float:
 
 
 @kernel
-def quadratic_forms(bounds: Indices, matrices: NDArray[np.int64], vector: Floats, least: float) -> Floats:
-    """Each block's vector' M vector, in which entries smaller than `least` count only on the diagonal."""
+def quadratic_forms(
+    bounds: Indices, matrices: NDArray[np.int64], index: Indices, values: Floats, least: float
+) -> Floats:
+    """Each block's vector' M vector, for the vector that has these values at a rising `index` and is 0 elsewhere.
+
+    Values smaller than `least` count only on the diagonal.
+    """
     forms = np.zeros(len(matrices))
-    places = np.empty(len(vector), np.int64)
-    values = np.empty(len(vector))
-    for b in range(len(matrices)):
-        width = bounds[b + 1] - bounds[b]
-        count = 0
-        for j in range(width):
-            value = vector[bounds[b] + j]
-            forms[b] += value * value
-            if abs(value) >= least:
-                row = short_pointer(matrices[b] + 2 * j * width)
-                linked = 0.0
-                for i in range(count):
-                    linked += row[places[i]] * values[i]
-                forms[b] += 2 * value * linked / UNIT
-                places[count], values[count] = j, value
-                count += 1
+    large = np.empty(len(index), np.int64)
+    b = count = 0
+    for i, j in enumerate(index):
+        while j >= bounds[b + 1]:
+            b += 1
+            count = 0
+        forms[b] += values[i] ** 2
+        if abs(values[i]) >= least:
+            start = bounds[b]
+            row = short_pointer(matrices[b] + 2 * (j - start) * (bounds[b + 1] - start))
+            linked = 0.0
+            for earlier in large[:count]:
+                linked += row[index[earlier] - start] * values[earlier]
+            forms[b] += 2 * values[i] * linked / UNIT
+            large[count] = i
+            count += 1
     return forms
 
 
 @kernel
 def multiply(bounds: Indices, matrices: NDArray[np.int64], index: Indices, values: Floats, out: Floats) -> None:
     """Add M × vector to `out`, for the vector that has these values at a rising `index` and is 0 elsewhere."""
-    b = np.searchsorted(bounds, index[0], "right") - 1 if len(index) else 0
+    b = ahead = np.searchsorted(bounds, index[0], "right") - 1 if len(index) else 0
     for i, j in enumerate(index):
         while j >= bounds[b + 1]:
             b += 1
         start, stop = bounds[b], bounds[b + 1]
-        if i + 2 < len(index) and index[i + 2] < stop:
-            _prefetch_row(matrices[b], stop - start, index[i + 2] - start)
+        upcoming = index[min(i + VISITS_AHEAD, len(index) - 1)]
+        while upcoming >= bounds[ahead + 1]:
+            ahead += 1
+        _prefetch_row(matrices[ahead], bounds[ahead + 1] - bounds[ahead], upcoming - bounds[ahead])
+        prefetch(out[upcoming:].ctypes.data)
         if values[i] != 0:
             subtract_row(matrices[b], j - start, -values[i], out[start:stop])
 
@@ -171,10 +193,11 @@ def normalise(
     """
     width = len(products)
     inverse = np.zeros(width, np.float32)
-    for c in range(loadings.shape[1]):
-        column = loadings[:, c].astype(np.float32)
-        for j in range(width):
-            row = products[j]
+    columns = np.ascontiguousarray(loadings.T).astype(np.float32)
+    for j in range(width):
+        row = products[j]
+        for c in range(len(columns)):
+            column = columns[c]
             own = column[j]
             for k in range(width):
                 row[k] -= own * column[k]

@@ -13,6 +13,7 @@ from betahat.arrays import Floats, Indices
 from betahat.kernels.blocks import Blocks
 from betahat.kernels.jit import inline, kernel
 from betahat.kernels.packed import AHEAD, CHUNK, Rows, Tile, dot_row, empty_tile, sum_next_tile
+from betahat.kernels.simd import prefetch
 from betahat.kernels.team import DISMISSED, Board, finish, gather, next_job, post
 
 _PRODUCTS, _SUBTRACT = range(2)
@@ -101,6 +102,10 @@ def enter(blocks: Blocks, cohort: CohortResidual, visited: Indices, board: Board
     """Work out the cohort's residual at the variants of a block that are to be visited."""
     for i, j in enumerate(visited):
         cohort.wanted[i] = j
+        prefetch(cohort.rows.address[j])
+        prefetch(cohort.rows.tables[j].ctypes.data)
+        prefetch(cohort.loadings[j].ctypes.data)
+        prefetch(blocks.scale[0, j:].ctypes.data)
     post(board, _PRODUCTS, len(visited), 0)
     _take_products(cohort, len(visited), 0, len(board))
     gather(board)

@@ -1,7 +1,8 @@
 """Vectors for Numba, with arithmetic operators. LLVM spreads each over as many registers as it needs.
 
 A vector holds 8 doubles, which is one AVX-512 register, or a *strip* of 64 floats, which is half of AVX2's
-registers, or as many 32-bit words as suit the processor. Only `lookup` names an instruction, and it has a portable form.
+registers, or as many 32-bit words as suit the processor. Only `lookup` names an instruction, and it has a portable
+form.
 """
 
 import math
@@ -127,6 +128,7 @@ _define((operator.mul, operator.imul), "fmul")
 _define((operator.truediv, operator.itruediv), "fdiv")
 
 maximum = _elementwise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+exceeds = _elementwise(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type))
 
 
 @intrinsic
@@ -222,6 +224,16 @@ def exp(_: Any, vector: Any) -> Any:
         return builder.bitcast(builder.add(builder.bitcast(terms[0], integers), exponent), vector.llvm)
 
     return vector(vector), generate
+
+
+@register_jitable(forceinline=True, _nrt=False)
+def erfc(x: Vector) -> Vector:
+    """The complementary error function of doubles, to within 2e-7 (Abramowitz and Stegun 1964, formula 7.1.26)."""
+    t = 1.0 / (1.0 + 0.3275911 * maximum(x, 0.0 - x))
+    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    tail = series * exp(0.0 - x * x)
+    is_negative = exceeds(0.0, x)
+    return tail + is_negative * (2.0 - 2.0 * tail)
 
 
 def _table(context: Any, builder: Any, tables: Any, array: Any, row: Any) -> Any:

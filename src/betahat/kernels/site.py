@@ -20,7 +20,20 @@ from numpy.typing import NDArray
 from betahat.arrays import Floats
 from betahat.kernels.jit import inline, kernel
 from betahat.kernels.random import Stream, normal
-from betahat.kernels.simd import DOUBLES, Vector, aligned_zeros, exp, largest, load, maximum, splat, sqrt, store, total
+from betahat.kernels.simd import (
+    DOUBLES,
+    Vector,
+    aligned_zeros,
+    erfc,
+    exp,
+    largest,
+    load,
+    maximum,
+    splat,
+    sqrt,
+    store,
+    total,
+)
 
 
 class Mixture(NamedTuple):
@@ -159,14 +172,11 @@ def inclusion(site: Site, mixture: Mixture, d: int, norm: float) -> tuple[float,
 @inline
 def large_background(site: Site, mixture: Mixture, least: float) -> float:
     """The mass with which a thin background gives source 0 an effect that counts, for being beyond ±`least`."""
-    mass = 0.0
-    for k in range(1, mixture.backgrounds):
-        mean = site.factor_mean[0, k]
-        width = math.sqrt(2 * site.factor_variance[0, k])
-        edge = least / (abs(mixture.loadings[0, 0, k]) + 1e-300)
-        beyond = math.erfc((edge - mean) / width) + math.erfc((edge + mean) / width)
-        mass += site.mass[k] * mixture.included_if_large[k] * beyond / 2
-    return mass
+    loading = load(mixture.loadings, 0)  # The backgrounds are all in the first vector.
+    mean = loading * load(site.factor_mean, 0)
+    steepness = 1.0 / sqrt(2.0 * loading * loading * load(site.factor_variance, 0) + 1e-100)
+    beyond = erfc((least - mean) * steepness) + erfc((least + mean) * steepness)
+    return total(load(site.mass, 0) * load(mixture.included_if_large, 0) * beyond) / 2
 
 
 @inline

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.arrays import Floats, Indices
-from betahat.kernels.blocks import Blocks, prefetch_row, set_effect
+from betahat.kernels.blocks import VISITS_AHEAD, Blocks, prefetch_variant, set_effect
 from betahat.kernels.cohort import CohortResidual, enter, leave
 from betahat.kernels.conditional import set_likelihood, set_net_likelihood
 from betahat.kernels.jit import inline, kernel
 from betahat.kernels.merges import Trio, empty_trio, merge_or_split
 from betahat.kernels.packed import Tile, empty_tile
 from betahat.kernels.random import Stream, open_stream, uniform
-from betahat.kernels.simd import DOUBLES, aligned_zeros
+from betahat.kernels.simd import DOUBLES, aligned_zeros, prefetch
 from betahat.kernels.site import (
     Mixture,
     Site,
@@ -40,8 +40,6 @@ DETECTABLE = 2.0
 """An effect is detectable if it is this many standard errors, in all the samples behind its block."""
 _VISITS_PER_EFFECT = 5.0
 """A variant's chance of a visit is learnt as this multiple of its probability of an effect."""
-_ROWS_AHEAD = 2
-"""How many visits ahead a row of LD is fetched into the cache."""
 
 
 class Totals(NamedTuple):
@@ -190,17 +188,26 @@ def _variational_block(
 
 
 @inline
+def _prefetch(blocks: Blocks, state: State, b: int, j: int, may_enter_background: bool) -> None:
+    """Ask for what a visit to j will read. When most null variants are passed over, a visited one often changes."""
+    prefetch_variant(blocks, b, j, may_enter_background or state.labels[j] != 0)
+    for values in state.prior_sd, state.odds, state.factors, state.effects[0]:
+        prefetch(values[j:].ctypes.data)
+    prefetch(state.posterior[0, j].ctypes.data)
+
+
+@inline
 def _sample_block(
     blocks: Blocks, mixture: Mixture, state: State, b: int, visited: Indices, step: Step, scratch: _Scratch
 ) -> None:
     site = scratch.site
     chances = scratch.chances
+    may_enter_background = mixture.backgrounds > 1 and step.least_chance < 1
+    for j in visited[:VISITS_AHEAD]:
+        _prefetch(blocks, state, b, j, may_enter_background)
     for i, j in enumerate(visited):
-        upcoming = visited[min(i + _ROWS_AHEAD, len(visited) - 1)]
-        if state.labels[upcoming]:
-            for d in range(len(site.a)):
-                if state.effects[d, upcoming]:
-                    prefetch_row(blocks, d, b, upcoming)
+        if i + VISITS_AHEAD < len(visited):
+            _prefetch(blocks, state, b, visited[i + VISITS_AHEAD], may_enter_background)
         set_net_likelihood(blocks, state, site, b, j)
         _sample(blocks, mixture, state, site, b, j, step, chances[j - blocks.bounds[b]], scratch.stream)
 

@@ -12,6 +12,7 @@ Vectors over samples are in *lane order*, the padded order in which the kernels 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -21,6 +22,7 @@ from numpy.typing import NDArray
 from betahat.arrays import Floats, Indices
 from betahat.data.cohort import Cohort
 from betahat.data.gram import gram
+from betahat.data.ld.blocks import batches
 from betahat.data.structure import Structure, find_structure
 from betahat.kernels.blocks import Blocks, normalise, quadratic_forms
 from betahat.kernels.cohort import CohortResidual
@@ -46,8 +48,8 @@ _LEAST_BINARY_NOISE = 1 - 2 / math.pi
 such bound, enough variants could fit the trait exactly, and the normal likelihood would reward that without limit."""
 _LEAST_LINKED_Z = 0.5
 """Effects of fewer standard errors are almost independent, so a block's variance leaves out the LD between them."""
-_BLOCKS_PER_TASK = 64
-"""A thread computes this many Gram matrices at a time."""
+_ENTRIES_PER_TASK = 2**20
+"""A thread computes Gram matrices with about this many entries at a time."""
 _SHARD_SAMPLES = 1536
 """The samples are shared among the threads of one sweep in shards of this many."""
 _LEAST_SHARDS = 4
@@ -76,6 +78,12 @@ class CohortSource(Source):
 
     def likelihood(self, blocks: Blocks, totals: Totals, source_index: int) -> "CohortLikelihood":
         return CohortLikelihood(self, blocks, totals)
+
+    @cached_property
+    def background_shares(self) -> Floats:
+        """Each block's share of the background, if that is integrated out."""
+        assert self.kinship is not None
+        return np.add.reduceat(self.kinship.shares, self.bounds[:-1])
 
     @property
     def shards(self) -> int:
@@ -120,12 +128,11 @@ def cohort_source(
     scale = np.empty(len(tables))
     least_squares = _LEAST_VARIANCE_LEFT * n_samples
 
-    def correlate(first_block: int) -> None:
-        task = slice(first_block, first_block + _BLOCKS_PER_TASK)
+    def correlate(task: slice) -> None:
         for span, matrix in zip(spans[task], matrices[task], strict=True):
             normalise(gram(genotypes, tables, span), loadings[span], least_squares, 0.0, scale[span], matrix)
 
-    workers.map(correlate, range(0, len(spans), _BLOCKS_PER_TASK), "Correlating variants")
+    workers.map(correlate, batches(bounds, _ENTRIES_PER_TASK), "Correlating variants")
     return CohortSource(
         bounds=bounds,
         matrices=matrices,
@@ -296,13 +303,14 @@ class CohortLikelihood(SourceLikelihood):
         """
         source = self.source
         variance_term = self.totals.variance_term[0]
-        explained = quadratic_forms(source.bounds, source.addresses, effects * source.scale, _LEAST_LINKED_Z)
+        index = np.flatnonzero(effects != 0)
+        z = effects[index] * source.scale[index]
+        explained = quadratic_forms(source.bounds, source.addresses, index, z, _LEAST_LINKED_Z)
         by_block = explained.clip(0) + variance_term
         if self.polygenic:
             genetic_squares = self.polygenic.genetic_squares
             noise = self.polygenic.noise
-            background_shares = np.add.reduceat(self.polygenic.kinship.shares, source.bounds[:-1])
-            by_block += self.degrees_of_freedom * self.polygenic.variance * background_shares
+            by_block += self.degrees_of_freedom * self.polygenic.variance * source.background_shares
         else:
             fitted = self.baseline - self.residual
             genetic_squares = float(fitted @ fitted + variance_term.sum())

@@ -208,7 +208,10 @@ class ScaledParts:
         self.parts = parts
         self.nonzero_parts = np.flatnonzero(parts.any(axis=1)).tolist() or [0]
 
-        self.images = [source.image(index, parts[c]) for c in self.nonzero_parts[:-1]]
+        self.images = []
+        for part in parts[self.nonzero_parts[:-1]]:
+            nonzero = np.flatnonzero(part != 0)
+            self.images.append(source.image(index[nonzero], part[nonzero]))
         last_image = source.baseline - source.residual
         for image in self.images:
             last_image -= image

@@ -141,7 +141,8 @@ class Polygenic:
 
     def record(self) -> None:
         """Count the present draw towards the posterior of the background's effects."""
-        self.recorded += np.r_[self.variance * self.residual / self.variances(), self.variance, 1]
+        self.recorded[:-2] += self.variance * self.residual / self.variances()
+        self.recorded[-2:] += self.variance, 1
 
     def mutable_arrays(self) -> list[Floats]:
         """Return every array that a chain changes."""

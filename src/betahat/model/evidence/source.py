@@ -123,8 +123,8 @@ class Source(ABC):
     def release(self, segment: Indices, *, sampling: bool = False) -> None:
         """Give back the memory of those of a segment's matrices for which there is no room."""
         n_kept = self._n_blocks_while_sampling if sampling else self._n_blocks_in_memory
-        for block in segment[segment >= n_kept].tolist():
-            release(self.matrices[block])
+        if segment[-1] >= n_kept:
+            release(self.matrices[max(segment[0], n_kept)], through=self.matrices[segment[-1]])
 
 
 class SourceLikelihood(ABC):

@@ -214,7 +214,7 @@ class StudyLikelihood(SourceLikelihood):
         return float(self.precision @ (linear - 0.5 * quadratic))
 
     def temper(self, effects: Floats, rate: float) -> None:
-        index = np.flatnonzero(effects)
+        index = np.flatnonzero(effects != 0)
         explained = effects[index] * self.source.scale[index] * (self.baseline[index] - self.residual[index])
         self.temper_for(self.source.panel.window_sums(index, explained), rate)
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 from scipy.special import expit, log_expit
 
 from betahat.arrays import Floats
@@ -64,7 +64,7 @@ class VariantPriors:
             logits = at(intercept)
             return np.log((self.counts @ expit(logits)) / (self.counts @ expit(-logits))) - overall
 
-        return at(brentq(excess, *_INTERCEPT_RANGE))
+        return at(scipy.optimize.brentq(excess, *_INTERCEPT_RANGE))  # SciPy imports this slow module on first use.
 
 
 def overall_log_odds(prior: Prior) -> float:

@@ -39,7 +39,7 @@ class FrequencyDependence:
         `index` lists the variants that have an effect, and `variances` gives the variance of each one's component.
         """
         if self.is_due():
-            squares = (state.effects[0, index] / state.prior_sd[index]) ** 2 / variances
+            squares = (state.effects[0][index] / state.prior_sd[index]) ** 2 / variances
             self.draw_given_normals(state, index, np.ones(len(index)), squares, rng)
 
     def is_due(self) -> bool:

@@ -234,7 +234,7 @@ class JointPrior(Prior):
         """
         parameters = self.cross_source
         old_loading, old_specific_sd, old_fraction = parameters.of_source(d)
-        effects = state.effects[d, non_null.variants]
+        effects = state.effects[d][non_null.variants]
         factors = state.factors[non_null.variants]
         factor_part = old_loading * parameters.signed[d] * factors * non_null.sd
         specific_part = effects - factor_part

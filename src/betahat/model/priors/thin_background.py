@@ -47,9 +47,10 @@ class _SourceBackground(NamedTuple):
     """The source's residual when the background is taken out."""
 
     @classmethod
-    def of(cls, likelihood: SourceLikelihood, index: Indices, effects: Floats) -> "_SourceBackground":
-        image = likelihood.image(index, effects)
-        return cls(likelihood, effects, image, likelihood.residual + image)
+    def of(cls, likelihood: SourceLikelihood, effects: Floats, index: Indices, others: Indices) -> "_SourceBackground":
+        """The background is at `index`. Its image is found from that of the `others`, which are far fewer."""
+        residual_without = likelihood.baseline - likelihood.image(others, effects[others])
+        return cls(likelihood, effects[index], residual_without - likelihood.residual, residual_without)
 
 
 class ThinBackground:
@@ -90,7 +91,7 @@ class ThinBackground:
         n_normals = len(index)
         squares = float(factors @ factors)
         for d in np.flatnonzero(specific):
-            specific_part = state.effects[d, index] / (old_sd * state.prior_sd[index]) - loadings[d] * factors
+            specific_part = state.effects[d][index] / (old_sd * state.prior_sd[index]) - loadings[d] * factors
             n_normals += len(index)
             squares += float(specific_part @ specific_part) / specific[d]
 
@@ -105,10 +106,11 @@ class ThinBackground:
     ) -> None:
         """Draw σ while u moves by (m(σ) − m(σ_old)) g. The effects t become a multiple of t plus one of v = λg."""
         prior_sd = state.prior_sd[index]
+        others = np.flatnonzero((state.labels != self.label) & (state.labels != 0))
         sources = {
-            d: _SourceBackground.of(likelihood.by_source[d], index, effects)
-            for d, effects in enumerate(state.effects.take(index, axis=1))
-            if effects.any()
+            d: _SourceBackground.of(likelihood.by_source[d], effects, index, others)
+            for d, effects in enumerate(state.effects)
+            if effects[index].any()
         }
         g = np.zeros(len(index))
         for d, source in sources.items():
@@ -131,7 +133,7 @@ class ThinBackground:
         state.factors[index] += step * g
         for d, source in sources.items():
             v, v_image = directions[d]
-            state.effects[d, index] = t_times * source.effects + v_times * v
+            state.effects[d][index] = t_times * source.effects + v_times * v
             source.likelihood.residual[:] = source.residual_without - t_times * source.image - v_times * v_image
 
     def _draw_along(self, products: Floats, gg: float, gu: float, rng: np.random.Generator) -> tuple[float, float]:
