@@ -16,7 +16,7 @@ from betahat.analyses.fit.inputs import FitInputs
 from betahat.analyses.fit.untagged import left_by_all, left_by_two_tags, untagged_ratio
 from betahat.analyses.fit.weight_draws import cohort_draws
 from betahat.data.weight_draws import STEPS, pack_draws
-from betahat.inference.draws import Background, Draw
+from betahat.inference.draws import Background, Draw, SpacedDraws, pooled
 from betahat.model.evidence.cohort import cohort_source
 
 QUICK = FitOptions(chains=2, max_iterations=200)
@@ -197,3 +197,13 @@ def test_the_untagged_variance_is_in_the_units_of_the_weights(monkeypatch):
         fit = betahat.fit(evidence, ld=ld, options=QUICK, workers=ONE)
         genetic_variance = fit.heritability.mean * cohort.phenotype.var()
         assert fit.parameters["untagged_variance"] == pytest.approx(0.25 * genetic_variance, rel=0.1)
+
+
+def test_the_draws_are_resampled_to_a_prior_that_is_flat_in_the_backgrounds_variance():
+    chain = SpacedDraws()
+    chain.kept = [Draw(None, None, Background(root**2, 1.0, None)) for root in np.linspace(0, 1, 1000)]
+    np.testing.assert_allclose(
+        [draw.background.variance for draw in pooled([chain])], np.arange(0.5, 32) / 32, atol=0.01
+    )
+    chain.kept = [Draw(number, None, None) for number in range(32)]
+    assert pooled([chain]) == chain.kept

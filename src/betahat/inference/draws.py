@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.arrays import Floats, evenly
+from betahat.arrays import Floats
 from betahat.inference.model_state import ModelState
 from betahat.model.evidence.cohort import CohortLikelihood
 
@@ -77,6 +77,12 @@ def effects_by_span(draws: Sequence[Draw], spans: Sequence[slice]) -> Iterator[N
 
 
 def pooled(chains: Sequence[SpacedDraws]) -> list[Draw]:
-    """Return at most `N_DRAWS` draws, evenly from all the chains."""
+    """Return at most `N_DRAWS` draws from all the chains, by systematic resampling.
+
+    The prior on an integrated background is flat in √h. Where a cohort can hardly tell h from 0, that pulls h down, and
+    intervals would cover too seldom. So a draw has the weight √h, which makes the prior flat in h, as Jeffreys's is.
+    """
     draws = [draw for chain in chains for draw in chain.kept]
-    return [draws[index] for index in evenly(len(draws), N_DRAWS)]
+    ends = np.cumsum([np.sqrt(draw.background.variance) if draw.background else 1.0 for draw in draws])
+    n_chosen = min(len(draws), N_DRAWS)
+    return [draws[np.searchsorted(ends, (number + 0.5) / n_chosen * ends[-1])] for number in range(n_chosen)]
