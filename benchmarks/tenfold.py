@@ -1,10 +1,11 @@
 """Whether time and memory stay in proportion at ten times the usual size.
 
-    python benchmarks/tenfold.py [--folder DIR] [--sweeps N] [cohort] [summary] [dense]
+    python benchmarks/tenfold.py [--folder DIR] [--sweeps N] [cohort] [summary] [dense] [annotated]
 
 cohort: 50,000 people × 500,000 independent SNPs, beside a tenth as many genotypes. It needs 7 GB of disk.
 summary: 11 million SNPs in LD blocks of 400, beside 1.1 million. It needs 20 GB, half of it in TMPDIR.
 dense: 3 million SNPs in blocks of 1,200, beside blocks of 400. Memory must not grow with the LD. It needs 17 GB.
+annotated: 7 million SNPs with 100 annotations in PolyFun's files, beside 700,000. It must fit in 4 GB, and needs 14 GB.
 
 Each fit is stopped after the same number of sweeps, so that both sizes do like work; 0 lets them converge.
 """
@@ -72,10 +73,22 @@ def summary_files(folder, variants, width, rng):
     return ["--sumstats", folder / "study.tsv", "--ld", folder / "ld"], 0
 
 
+def annotated_files(folder, variants, width, rng):
+    """Write a study and its LD, and 85 binary and 15 continuous annotations in a Parquet file for each chromosome."""
+    evidence, mapped = summary_files(folder, variants, width, rng)
+    names = {"CHR": "chrom", "SNP": "id", "BP": "pos", "A1": "effect_allele", "A2": "other_allele"}
+    for table in betahat.read_ld(folder / "ld").variants.select(**names).partition_by("CHR"):
+        columns = {f"binary{k}": (rng.random(len(table)) < 0.1).astype(np.int64) for k in range(85)}
+        columns |= {f"continuous{k}": rng.normal(size=len(table)) for k in range(15)}
+        table.hstack(pl.DataFrame(columns)).write_parquet(folder / f"a.{table['CHR'][0]}.annot.parquet")
+    return [*evidence, "--annotations", folder / "a.@.annot.parquet"], mapped
+
+
 CASES = {
     "cohort": (cohort_files, (15_812, 158_114), (50_000, 500_000), {"IGESS": ["--model", "igess"], "MCMC": []}),
     "summary": (summary_files, (1_100_000, 400), (11_000_000, 400), {"VB": ["--inference", "vb"], "MCMC": []}),
     "dense": (summary_files, (3_000_000, 400), (3_000_000, 1200), {"MCMC": []}),
+    "annotated": (annotated_files, (700_000, 400), (7_000_000, 400), {"MCMC": []}),
 }
 
 
@@ -112,7 +125,8 @@ def main():
             growth = np.prod(CASES[name][2]) / np.prod(CASES[name][1])
             for kind in small:
                 time, memory = large[kind] / small[kind]
-                most = {"cohort": 2000 / small[kind][1], "summary": SLACK * growth, "dense": SLACK}[name]
+                megabytes = small[kind][1]
+                most = {"cohort": 2000 / megabytes, "annotated": 4000 / megabytes, "summary": SLACK * growth}.get(name, SLACK)
                 holds.append(time <= SLACK * growth and memory <= most)
                 verdict = "ok" if holds[-1] else "MISSED"
                 print(f"  {kind}: {growth:.0f} × the data, {time:.1f} × the time, {memory:.1f} × the memory: {verdict}")

@@ -51,7 +51,8 @@ _HINT = "make annotations with Annotations.from_frame or read_annotations"
 class Listed(NamedTuple):
     """Annotations that are given variant by variant, kept in the batches of rows in which they were read."""
 
-    variants: Variants
+    packed_variants: Sequence[bytes]
+    """Runs of the variants, compressed, since they are read once and would take more memory than the annotations."""
     columns: Mapping[str, Sequence[NDArray[Any]]]
     """Each annotation's batches. One of 0 and 1 is packed into bits, and any other is mapped from a temporary file."""
     lengths: Sequence[int]
@@ -81,7 +82,12 @@ class Listed(NamedTuple):
             name: [mapped[part] if isinstance(part, slice) else part for part in parts]
             for name, parts in stored.items()
         }
-        return cls(pl.concat(variants), columns, [len(batch) for batch in variants], source)
+        return cls([packed(pl.concat(variants))], columns, [len(batch) for batch in variants], source)
+
+    @property
+    def variants(self) -> Variants:
+        """The variant of each row."""
+        return pl.concat(map(pl.read_ipc, self.packed_variants), how="diagonal")
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -96,6 +102,11 @@ class Listed(NamedTuple):
         for part in self.columns[name]:
             release(part)
         return values
+
+
+def packed(variants: Variants) -> bytes:
+    """Return variants in the form in which `Listed` keeps them."""
+    return variants.write_ipc(None, compression="zstd").getvalue()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,8 +136,6 @@ class Annotations(Displayed):
         check_type("listed", self.listed, tuple, list, hint=_HINT)
         for listed in self.listed:
             check_type("listed", listed, Listed, hint=_HINT)
-            if sum(listed.lengths) != len(listed.variants):
-                raise InputError(f"listed: expected a value for each of {len(listed.variants):,} variants; {_HINT}")
         if self.spans is not None:
             object.__setattr__(self, "spans", _checked_spans(self.spans, self.source))
         elif not self.listed:

@@ -13,6 +13,7 @@ normal likelihood for a and b. Their posterior mean, if each annotation has both
 Only two passes over the annotations are needed in a round.
 """
 
+import math
 from dataclasses import dataclass, field
 from itertools import pairwise, starmap
 
@@ -98,15 +99,23 @@ class _Pilot:
 
 
 def learn_coefficients(
-    start: ModelState, categories: Categories, seed: int, workers: Workers, key: KeyFunction | None = None
+    start: ModelState,
+    categories: Categories,
+    seed: int,
+    workers: Workers,
+    key: KeyFunction | None = None,
+    most_sweeps: int | None = None,
 ) -> tuple[Floats, Floats]:
-    """Return the posterior mean of a and b as (2, annotations), and draws of them. `start` has no annotations."""
+    """Return the posterior mean of a and b as (2, annotations), and draws of them. `start` has no annotations.
+
+    No further round begins once the pilot has taken `most_sweeps`.
+    """
     workers = workers.holding(start.evidence)
     checkpoint = workers.checkpoint(key)
     pilot = checkpoint.load() or _started(start, categories, seed)
     del start  # The pilot has a state of its own.
     bounds = pilot.chain.model_state.evidence.bounds
-    while pilot.n_rounds < len(_RATES):
+    while pilot.n_rounds < len(_RATES) and pilot.chain.n_sweeps < (most_sweeps or math.inf):
         pilot.adopt(variant_priors(categories, pilot.coefficients))
         (pilot,) = workers.distribute(_scored, [pilot])
         _step(pilot, categories, bounds)

@@ -5,6 +5,7 @@ Draws are held as bits, so that a set's coverage is the count of the bits in the
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ _LEAST_LEAD_FREQUENCY = 0.02
 """A set is grown only from a variant that has an effect in this share of the draws."""
 _LEAST_LONE_FREQUENCY = 0.5
 """A variant whose PIP reaches the coverage is a set by itself, if its effect is detectable in this share of draws."""
+_BLOCKS_AT_ONCE = 256
+"""The draws are turned into bits for this many blocks at a time, since they take up to 256 bytes for each variant."""
 
 
 class CredibleSet(NamedTuple):
@@ -34,12 +37,13 @@ class CredibleSet(NamedTuple):
     block: int
 
 
-def _draws_as_bits(signals: list[Indices], n_variants: int) -> NDArray[np.uint64]:
-    """Return a row for each variant, whose bit k says whether the variant has an effect in draw k."""
+def _draws_as_bits(signals: list[Indices], start: int, stop: int) -> NDArray[np.uint64]:
+    """Return a row for each variant of a span, whose bit k says whether the variant has an effect in draw k."""
     n_words = (len(signals) + 63) // 64
-    bits = np.zeros((n_variants, n_words), np.uint64)
+    bits = np.zeros((stop - start, n_words), np.uint64)
     for draw, variants in enumerate(signals):
-        bits[variants, draw // 64] |= np.uint64(1 << draw % 64)
+        first, last = variants.searchsorted(np.array([start, stop], variants.dtype))
+        bits[variants[first:last] - start, draw // 64] |= np.uint64(1 << draw % 64)
     return bits
 
 
@@ -91,14 +95,15 @@ def _block_sets(
 def credible_sets(
     pip: Floats, signals: list[Indices], evidence: Evidence, coverage: float = COVERAGE, *, calibrated: bool = True
 ) -> Iterator[CredibleSet]:
-    """Yield every credible set, given each variant's PIP and the variants with an effect in each draw."""
-    bits = _draws_as_bits(signals, len(pip))
-    bounds = evidence.bounds
-    expected_effects = np.add.reduceat(np.bitwise_count(bits).sum(axis=1), bounds[:-1]) / len(signals)
-    has_sure_variant = np.maximum.reduceat(pip, bounds[:-1]) >= coverage
-    for block in np.flatnonzero((expected_effects >= coverage) | has_sure_variant):
-        span = slice(bounds[block], bounds[block + 1])
-        ld = evidence.sources[evidence.ld_source[block]].matrices[block]
-        for members, probability in _block_sets(bits[span], len(signals), pip[span], ld, coverage, calibrated):
-            yield CredibleSet(span.start + members, probability, int(block))
-        release(ld)
+    """Yield every credible set, given each variant's PIP and the sorted variants with an effect in each draw."""
+    for first_block in range(0, len(evidence.bounds) - 1, _BLOCKS_AT_ONCE):
+        bounds = evidence.bounds[first_block : first_block + _BLOCKS_AT_ONCE + 1]
+        bits = _draws_as_bits(signals, bounds[0], bounds[-1])
+        for block, (start, stop) in enumerate(pairwise(bounds), first_block):
+            own = bits[start - bounds[0] : stop - bounds[0]]
+            if np.bitwise_count(own).sum() < coverage * len(signals) and pip[start:stop].max() < coverage:
+                continue
+            ld = evidence.sources[evidence.ld_source[block]].matrices[block]
+            for members, probability in _block_sets(own, len(signals), pip[start:stop], ld, coverage, calibrated):
+                yield CredibleSet(start + members, probability, block)
+            release(ld)

@@ -39,7 +39,8 @@ def annotated(model: Model, categories: Categories, workers: Workers) -> tuple[M
 
     coefficients = Coefficients(np.empty((2, 0)), np.empty((0, 2, 0)))
     if categories.names:
-        coefficients = Coefficients(*learn_coefficients(model.start(), categories, model.method.seed, workers, key))
+        seed, most_sweeps = model.method.seed, model.method.options.max_iterations
+        coefficients = Coefficients(*learn_coefficients(model.start(), categories, seed, workers, key, most_sweeps))
     return replace(model, variant_priors=variant_priors(categories, coefficients.mean)), coefficients
 
 

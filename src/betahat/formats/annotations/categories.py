@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from betahat.data.annotations import MAX_CATEGORIES, WEIGHT_COLUMNS, Annotations, Listed, Values
+from betahat.data.annotations import MAX_CATEGORIES, WEIGHT_COLUMNS, Annotations, Listed, Values, packed
 from betahat.data.column_names import (
     CHROM,
     CM,
@@ -106,7 +106,7 @@ def _by_chromosome(given: PathOrFrame) -> list[PathOrFrame]:
 def _joined(parts: list[Listed]) -> Listed:
     """Join tables that list different variants for the same annotations."""
     return parts[0]._replace(
-        variants=pl.concat([part.variants for part in parts], how="diagonal"),
+        packed_variants=[run for part in parts for run in part.packed_variants],
         columns={name: [batch for part in parts for batch in part.columns[name]] for name in parts[0].names},
         lengths=[length for part in parts for length in part.lengths],
     )
@@ -180,7 +180,7 @@ def _read_listed(table: Table, notes: list[str]) -> Listed:
     if "chrom" in variants:
         variants = variants.with_columns(chromosomes(variants["chrom"], variants.get_column("pos", default=None)))
     kept = {name: parts for name, parts in listed.columns.items() if name not in with_text}
-    return listed._replace(variants=variants, columns=kept)
+    return listed._replace(packed_variants=[packed(variants)], columns=kept)
 
 
 def _values(cells: pl.Series, source: str) -> Values | None:
