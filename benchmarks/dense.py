@@ -39,7 +39,9 @@ def _sbayesrc(annotated, bench, data):
         if earlier.is_file():
             earlier.unlink()
     seconds = bench.run(peers.sbayesrc_command(annotated), data.folder).seconds
-    table = pl.read_csv(data.folder / "sbayesrc.txt", separator="\t").select(id="SNP", beta="BETA")
+    table = pl.read_csv(data.folder / "sbayesrc.txt", separator="\t", infer_schema_length=None).select(
+        id="SNP", beta="BETA"
+    )
     return Peer("SBayesRC", seconds, _share(data, table))
 
 

@@ -76,6 +76,10 @@ def summary_files(folder, variants, width, rng):
 def annotated_files(folder, variants, width, rng):
     """Write a study and its LD, and 85 binary and 15 continuous annotations in a Parquet file for each chromosome."""
     evidence, mapped = summary_files(folder, variants, width, rng)
+    study = pl.scan_csv(folder / "study.tsv", separator="\t").filter(
+        pl.row_index() % 97 > 0
+    )  # It lacks some, as usual.
+    study.collect().write_csv(folder / "study.tsv", separator="\t")
     names = {"CHR": "chrom", "SNP": "id", "BP": "pos", "A1": "effect_allele", "A2": "other_allele"}
     for table in betahat.read_ld(folder / "ld").variants.select(**names).partition_by("CHR"):
         columns = {f"binary{k}": (rng.random(len(table)) < 0.1).astype(np.int64) for k in range(85)}
@@ -126,7 +130,9 @@ def main():
             for kind in small:
                 time, memory = large[kind] / small[kind]
                 megabytes = small[kind][1]
-                most = {"cohort": 2000 / megabytes, "annotated": 4000 / megabytes, "summary": SLACK * growth}.get(name, SLACK)
+                most = {"cohort": 2000 / megabytes, "annotated": 4000 / megabytes, "summary": SLACK * growth}.get(
+                    name, SLACK
+                )
                 holds.append(time <= SLACK * growth and memory <= most)
                 verdict = "ok" if holds[-1] else "MISSED"
                 print(f"  {kind}: {growth:.0f} × the data, {time:.1f} × the time, {memory:.1f} × the memory: {verdict}")

@@ -185,7 +185,9 @@ def _in_order(result, replicate, id_column):
 
 
 def _read_parts(folder, pattern):
-    return pl.concat(pl.read_csv(path, separator="\t") for path in sorted(folder.glob(pattern)))
+    return pl.concat(
+        pl.read_csv(path, separator="\t", infer_schema_length=None) for path in sorted(folder.glob(pattern))
+    )
 
 
 def _by_common_names(table):

@@ -3,8 +3,10 @@
 `Annotations.at` puts them on the variants of one analysis, as `Categories`.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +45,8 @@ _STATISTICS = ("z", "z_score", "p", "pval", "p_value", "log10p", "chisq", "beta"
 """A continuous column of such a name is left out. A prior that is learnt from the study would count it twice."""
 _LEAST_WEIGHT = 1e-3
 """No prior weight is below this share of the mean, so that strong evidence can overrule it."""
+_MATCHED_AT_ONCE = 1_000_000
+"""Matching takes 300 bytes a variant, so more than this many are matched in pieces."""
 _SPAN_SCHEMA = pl.Schema({"category": pl.String, "chrom": pl.String, "start": pl.Int64, "end": pl.Int64})
 _SPAN_COLUMNS = {"category": ("category", "annotation", "name"), **REGION_COLUMNS}
 _HINT = "make annotations with Annotations.from_frame or read_annotations"
@@ -54,7 +58,7 @@ class Listed(NamedTuple):
     packed_variants: Sequence[bytes]
     """Runs of the variants, compressed, since they are read once and would take more memory than the annotations."""
     columns: Mapping[str, Sequence[NDArray[Any]]]
-    """Each annotation's batches. One of 0 and 1 is packed into bits, and any other is mapped from a temporary file."""
+    """Each annotation's batches. They are mapped from a temporary file, where one of 0 and 1 is packed into bits."""
     lengths: Sequence[int]
     """The number of rows in each batch."""
     source: str
@@ -63,25 +67,21 @@ class Listed(NamedTuple):
     def of(cls, batches: Iterable[tuple[Variants, Mapping[str, Values]]], source: str) -> "Listed":
         """Store batches of variants, each with its values of the same annotations."""
         variants = []
-        stored: dict[str, list[NDArray[np.uint8] | slice]] = {}
+        stored: dict[str, list[tuple[slice, np.dtype[Any]]]] = {}
         end = 0
         with nameless_file() as file:
             for batch, annotations in batches:
                 variants.append(batch)
                 for name, values in annotations.items():
-                    if ((values == 0) | (values == 1)).all():
-                        stored.setdefault(name, []).append(np.packbits(values == 1))
-                        continue
                     if np.isinf(values).any():
                         raise InputError(f"{source}: column {name} holds an infinite value; write NA if it is missing")
-                    file.write(values.tobytes())
-                    stored.setdefault(name, []).append(slice(end, end := end + len(values)))
+                    part = np.packbits(values == 1) if ((values == 0) | (values == 1)).all() else values
+                    stored.setdefault(name, []).append(
+                        (slice(end, end := end + file.write(part.tobytes())), part.dtype)
+                    )
             file.flush()
-            mapped = np.asarray(np.memmap(file, np.float32, "r")) if end else np.empty(0)
-        columns = {
-            name: [mapped[part] if isinstance(part, slice) else part for part in parts]
-            for name, parts in stored.items()
-        }
+            mapped = np.asarray(np.memmap(file, np.uint8, "r")) if end else np.empty(0, np.uint8)
+        columns = {name: [mapped[span].view(dtype) for span, dtype in parts] for name, parts in stored.items()}
         return cls([packed(pl.concat(variants))], columns, [len(batch) for batch in variants], source)
 
     @property
@@ -229,12 +229,28 @@ class Annotations(Displayed):
 
 def _matching_rows(listed: Listed, variants: Variants, notes: list[str]) -> Indices:
     """Each variant's row in the table, or −1 if it has none. It may add to `notes`."""
-    match = match_variants(listed.variants, variants, listed.source, signed=False)
-    if absent := len(variants) - len(match.ours):
-        notes.append(f"{absent:,} variants are not listed for {listed.names[0]} and any annotations beside it.")
+    theirs = listed.variants
     rows = np.full(len(variants), -1)
-    rows[match.ours] = match.theirs
+    for candidates, span in _pieces(theirs, variants):
+        match = match_variants(theirs.filter(candidates), variants[span], listed.source, signed=False)
+        rows[span.start + match.ours] = np.flatnonzero(candidates)[match.theirs]
+    if absent := np.count_nonzero(rows < 0):
+        notes.append(f"{absent:,} variants are not listed for {listed.names[0]} and any annotations beside it.")
     return rows
+
+
+def _pieces(theirs: Variants, ours: Variants) -> list[tuple[Mask, slice]]:
+    """Divide a large matching into spans of our variants, each with the rows of theirs that could match it."""
+    n_pieces = math.ceil(min(len(theirs), len(ours)) / _MATCHED_AT_ONCE)
+    whole = [(np.ones(len(theirs), bool), slice(0, len(ours)))]
+    if n_pieces < 2:
+        return whole
+    key = "chrom" if "id" not in theirs or ("chrom" in theirs and ours["chrom"].count()) else "id"
+    spans = starmap(slice, pairwise(np.linspace(0, len(ours), n_pieces + 1, dtype=int).tolist()))
+    pieces = [
+        (theirs[key].is_in(ours[key][span].unique().implode(), nulls_equal=True).to_numpy(), span) for span in spans
+    ]
+    return [piece for piece in pieces if piece[0].any()] or whole
 
 
 def _relative_weights(values: Values, source: str) -> Values:

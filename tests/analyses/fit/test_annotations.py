@@ -111,6 +111,16 @@ def test_each_publishers_layout_gives_the_same_matrix(tmp_path):
         assert (categories.matrix() == from_frame).all()
 
 
+@pytest.mark.parametrize("keys", [["id"], ["chrom", "pos"], ["id", "chrom", "pos"]])
+def test_matching_in_pieces_finds_the_same_rows(keys, monkeypatch):
+    variants = numbered_variants(100).with_columns(chrom=(pl.row_index() // 30 + 1).cast(pl.String))
+    table = variants.select(*keys, odd=pl.col("pos") % 2).head(60).reverse()
+    monkeypatch.setattr("betahat.data.annotations._MATCHED_AT_ONCE", 15)
+    categories = Annotations.from_frame(table).at(variants)
+    assert members(categories) == {"odd": list(range(0, 60, 2))}
+    assert categories.notes[0].startswith("40 variants are not listed")
+
+
 def test_alleles_tell_apart_the_variants_at_one_position(tmp_path):
     variants = {"chrom": ["1", "1"], "pos": [5, 5], "A1": ["A", "A"], "A2": ["C", "G"]}
     path = written(tmp_path, "a.annot", "CHR BP A1 A2 stop\n1 5 G A 1\n1 5 C A 0\n")

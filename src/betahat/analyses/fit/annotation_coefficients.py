@@ -1,7 +1,7 @@
 """This module learns a model's prior from annotations, and adds to a fit what was learnt."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,29 +23,30 @@ _COEFFICIENTS = (
 """For a and b: the names of the mean and the interval's ends, and what the coefficient's exponential multiplies."""
 
 
-class Coefficients(NamedTuple):
-    """The posterior mean of each annotation's a and b, (2, annotations); and draws of them, along a first axis."""
+class Learnt(NamedTuple):
+    """What a fit reports of its annotations: each one's coefficients by name, and sentences."""
 
-    mean: Floats
-    draws: Floats
+    coefficients: list[dict[str, Any]]
+    notes: list[str]
 
 
-def annotated(model: Model, categories: Categories, workers: Workers) -> tuple[Model, Coefficients]:
-    """Return the model with a prior for each variant, and the coefficients that give those priors."""
+def annotated(model: Model, categories: Categories, workers: Workers) -> tuple[Model, Learnt]:
+    """Return the model with a prior for each variant, and an account of the coefficients that give those priors."""
 
     def key() -> str:
         codes = [row.codes for row in categories.rows]
         return fingerprint("annotations", model.key(), categories.weights, *codes)
 
-    coefficients = Coefficients(np.empty((2, 0)), np.empty((0, 2, 0)))
+    means, draws = np.empty((2, 0)), np.empty((0, 2, 0))
     if categories.names:
-        seed, most_sweeps = model.method.seed, model.method.options.max_iterations
-        coefficients = Coefficients(*learn_coefficients(model.start(), categories, seed, workers, key, most_sweeps))
-    return replace(model, variant_priors=variant_priors(categories, coefficients.mean)), coefficients
+        method = model.method
+        most_sweeps = method.options.max_iterations
+        means, draws = learn_coefficients(model.start(), categories, method.seed, workers, key, most_sweeps)
+    return replace(model, variant_priors=variant_priors(categories, means)), _described(categories, means, draws)
 
 
-def with_coefficients(fit: Fit, categories: Categories, coefficients: Coefficients) -> Fit:
-    """Return the fit with the coefficients among its parameters, and a note on each that is clearly not 0."""
+def _described(categories: Categories, means: Floats, draws: Floats) -> Learnt:
+    """Describe a and b, (2, annotations), with a note on each whose draws show that it is not 0."""
     notes = [] if categories.weights is None else [_WEIGHTS_NOTE]
     notes += [_LEARNT_NOTE] if categories.names else []
     described = []
@@ -53,11 +54,16 @@ def with_coefficients(fit: Fit, categories: Categories, coefficients: Coefficien
         description = {"name": name, "continuous": is_continuous}
         cause = f"One standard deviation more of {name}" if is_continuous else f"Being in {name}"
         for row, (keys, multiplied) in enumerate(_COEFFICIENTS):
-            mean = float(coefficients.mean[row, k])
-            _, low, high = credible_interval(coefficients.draws[:, row, k])
+            mean = float(means[row, k])
+            _, low, high = credible_interval(draws[:, row, k])
             description |= zip(keys, (mean, low, high), strict=True)
             if low > 0 or high < 0:
                 notes.append(f"{cause} multiplies {multiplied} by {np.exp(mean):.2g}.")
         described.append(description)
-    parameters = fit.parameters | {"annotations": described}
-    return replace(fit, parameters=parameters, notes=(*fit.notes, *notes, *categories.notes))
+    return Learnt(described, [*notes, *categories.notes])
+
+
+def with_coefficients(fit: Fit, learnt: Learnt) -> Fit:
+    """Return the fit with the coefficients among its parameters, and with the notes."""
+    parameters = fit.parameters | {"annotations": learnt.coefficients}
+    return replace(fit, parameters=parameters, notes=(*fit.notes, *learnt.notes))

@@ -71,12 +71,12 @@ def _fit_inputs(inputs: FitInputs, method: Method, annotations: Annotations | No
         selection = select_studies(builder, inputs.cohort, workers)
         builder.inputs = inputs.keeping_studies(selection.selected, "Left out: it did not improve cross-validation.")
     model = builder.full_model(workers)
-    if categories:
-        model, coefficients = annotated(model, categories, workers)
+    model, learnt = annotated(model, categories, workers) if categories else (model, None)
+    del categories  # The chains can use its memory.
     posterior = solve(model, workers)
     result = summarise(model, posterior, workers)
     result = replace(result, selection=selection, draws=weight_draws(model, posterior, workers))
-    return with_coefficients(result, categories, coefficients) if categories else result
+    return with_coefficients(result, learnt) if learnt else result
 
 
 def _check_studies(

@@ -41,7 +41,7 @@ from betahat.data.repeats import merge_repeats
 from betahat.data.sample_sizes import with_own_sizes
 from betahat.data.structure import Structure, find_structure
 from betahat.data.study import Study, require_all_variants, require_sample_size
-from betahat.data.variants import Variants, chromosome_bounds
+from betahat.data.variants import VARIANT_SCHEMA, Variants, chromosome_bounds
 from betahat.errors import InputError
 from betahat.parallel import Workers
 
@@ -245,7 +245,11 @@ def _studies_alone(studies: Sequence[Study], given: LD | None, with_untyped: boo
     left_out = pl.concat([ld.dropped, in_no_study])
     ld = ld.take(kept)
     if not kept.all():
-        aligned = tuple(replace(study, table=study.table.filter(kept)) for study in aligned)
+        shared = ld.variants.select(*VARIANT_SCHEMA)  # A copy in each study would take 72 bytes a variant.
+        statistics = [study.table.drop(*VARIANT_SCHEMA).filter(kept) for study in aligned]
+        aligned = tuple(
+            replace(study, table=shared.hstack(own)) for study, own in zip(aligned, statistics, strict=True)
+        )
     typed = typed[kept]
     return FitInputs(ld.variants, ld.bounds, None, ld, aligned, dropped=left_out, typed=None if typed.all() else typed)
 

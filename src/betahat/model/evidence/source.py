@@ -27,11 +27,14 @@ _ENTRIES_IN_MEMORY = 2**27
 """So many entries of a source's matrices are in memory. The rest are on disk, so memory does not grow with the LD."""
 _ENTRIES_WHILE_SAMPLING = 6 * 2**26
 """So many stay mapped in a long chain, which reads so little of each block that mapping it anew would dominate."""
+_MOST_ENTRIES_WORTH_KEEPING = 4 * _ENTRIES_WHILE_SAMPLING
+"""Beyond this, so small a share could be kept that it would save little time, and the variants need the memory."""
 
 
 def _n_blocks_within(bounds: Indices, n_entries: int) -> int:
     """Return how many of the leading blocks have matrices that fit into this many entries."""
-    return int(np.searchsorted(np.cumsum(np.diff(bounds) ** 2), n_entries, "right"))
+    ends = np.cumsum(np.diff(bounds) ** 2)
+    return int(np.searchsorted(ends, n_entries, "right")) if (ends <= _MOST_ENTRIES_WORTH_KEEPING).all() else 0
 
 
 def bytes_in_memory(bounds: Indices) -> int:
