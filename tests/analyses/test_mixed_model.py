@@ -40,6 +40,17 @@ def families():
     return copies, genetic / genetic.std() + age + 0.7 * rng.normal(size=300), age
 
 
+def test_a_wholly_genetic_trait_is_tested_with_few_markers_in_strong_ld():
+    """Each group's kinship is then singular and has the greatest weight, which magnifies any rounding in it."""
+    rng = np.random.default_rng(2)
+    copies = rng.binomial(2, 0.3, (900, 6)).repeat(20, axis=1)
+    copies[:, ::20] = rng.binomial(2, 0.015, (900, 6))
+    trait = copies @ rng.normal(size=120) + 0.1 * rng.normal(size=900)
+    tests, background, _ = mixed.mixed_tests(Cohort.of(placed(copies, 1 + np.arange(120) // 60), trait), SERIAL)
+    assert background.heritability == 0.99
+    assert np.isfinite(tests.log_p).all()
+
+
 def generalised_least_squares(copies, trait, covariate):
     """Each variant's effect and standard error, by REML and dense algebra, leaving its chromosome out."""
     contrasts = linalg.null_space(np.array([np.ones(len(trait)), covariate])).T

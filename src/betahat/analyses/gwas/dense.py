@@ -4,6 +4,8 @@ The matrices have their samples in the order of their lanes, in which genotypes 
 """
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +17,13 @@ from betahat.arrays import Floats, Indices
 from betahat.data.genotypes import Genotypes
 from betahat.data.gram import unpack_people
 from betahat.kernels import lapack
-from betahat.model.evidence.kinship import Singles, relatedness
+from betahat.model.evidence.kinship import Singles
 from betahat.parallel import Workers
 
 _BATCH = 2**20
 """This many genotypes, those of a file's unused samples included, are unpacked at a time."""
+_PARTS = 4
+"""The kinship is summed in this many parts, whatever the number of threads."""
 _NODES = 256
 """The trait's spectrum is replaced by a quadrature with this many nodes, which is exact to single precision."""
 
@@ -31,15 +35,10 @@ class _Samples(NamedTuple):
     sd: Singles
     basis: Singles
 
-    def kinship(self, markers: Genotypes, workers: Workers) -> Singles:
-        """Return XX'/m, for the m markers' adjusted genotypes X."""
-        matrix = relatedness(markers, markers.standardised, self.lanes, workers)
-        matrix *= self.sd / np.float32(markers.shape[1])
-        matrix *= self.sd[:, None]
-        # With Q the basis and A = KQ − ½QQ'KQ, the result is K − AQ' − QA'.
-        across = matrix @ self.basis
-        across -= self.basis @ (self.basis.T @ across) / 2
-        matrix -= np.hstack([across, self.basis]) @ np.hstack([self.basis, across]).T
+    def add_relatedness(self, matrix: Singles, markers: Genotypes, span: slice, weight: float) -> Singles:
+        """Add `weight` × XX' to the triangle of `matrix` that LAPACK reads, for some markers' adjusted genotypes X."""
+        for x in self.adjusted(markers, span):
+            lapack.add_outer_products(matrix, x, weight)
         return matrix
 
     def adjusted(self, genotypes: Genotypes, span: slice) -> Iterator[Singles]:
@@ -65,7 +64,7 @@ def solve_densely(
     """Estimate the background from `residual`, and solve for each group's row of `by_group`."""
     order = np.argsort(markers.lanes)
     samples = _Samples(markers.lanes[order], noise.sd[order].astype(np.float32), noise.basis[order].astype(np.float32))
-    kinship = samples.kinship(markers, workers)
+    kinship = _kinship(markers, samples, workers)
     background = _background(kinship, noise, residual[order])
     if not background.ratio:
         return Solution(background, by_group, np.ones(genotypes.shape[1]))
@@ -74,8 +73,7 @@ def solve_densely(
         gap = groups[number].markers_left_out
         per_marker = background.ratio / (markers.shape[1] - (gap.stop - gap.start))
         factor = kinship * np.float32(per_marker * markers.shape[1])
-        for x in samples.adjusted(markers, gap):
-            lapack.add_outer_products(factor, x, -per_marker)
+        samples.add_relatedness(factor, markers, gap, -per_marker)
         factor[np.diag_indices_from(factor)] += 1
         if not lapack.factorise(factor):
             raise np.linalg.LinAlgError("the trait's covariance is not positive definite")
@@ -86,6 +84,20 @@ def solve_densely(
 
     solved, precisions = zip(*workers.map(solve, range(len(groups)), "Testing variants"), strict=True)
     return Solution(background, np.array(solved), np.concatenate(precisions))
+
+
+def _kinship(markers: Genotypes, samples: _Samples, workers: Workers) -> Singles:
+    """Return a triangle of XX'/m for the m markers.
+
+    A fit's kinship is quicker but rounded, so taking a chromosome from it could leave it indefinite.
+    """
+    n_samples, n_markers = markers.shape
+
+    def partial_sum(part: int) -> Singles:
+        span = slice(part * n_markers // _PARTS, (part + 1) * n_markers // _PARTS)
+        return samples.add_relatedness(np.zeros((n_samples, n_samples), np.float32), markers, span, 1 / n_markers)
+
+    return reduce(iadd, workers.map(partial_sum, range(_PARTS), "Computing kinship"))
 
 
 def _background(kinship: Singles, noise: Noise, residual: Floats) -> Background:

@@ -104,10 +104,13 @@ def mixed_tests(
         by_group = np.array([null.residual for null in nulls])
         risk = _null_of(cohort).risk if score_weights is not None else whole.risk
         solution = solve_mixed_model(cohort, plan, whole.residual, by_group, workers, risk)
-        parts = [
-            _test_group(cohort, group, null, solved, solution.relative_precision[group.tested], log_odds, workers)
-            for group, null, solved in zip(plan.groups, nulls, solution.solved, strict=True)
-        ]
+
+        def test(number: int) -> Floats:
+            group = plan.groups[number]
+            solved, precision = solution.solved[number], solution.relative_precision[group.tested]
+            return _test_group(cohort, group, nulls[number], solved, precision, log_odds, workers.share(len(nulls)))
+
+        parts = workers.map(test, range(len(nulls)))
     tests = AssociationTests(*np.hstack(parts)[:, np.argsort(order)])
     notes = _describe(plan, None if cohort.binary else solution.background.heritability)
     if score_weights is not None:
