@@ -99,6 +99,8 @@ def test_the_fits_own_panel_is_noticed(world):
 def test_the_training_study_is_noticed_in_any_weights(world):
     effects = world.training.table.with_columns(beta=pl.col("z") * pl.col("se"))
     thresholded = effects.filter(pl.col("z").abs() > 2).select("id", "effect_allele", "other_allele", "beta")
+    (caution, *_) = evaluate(world.fit, replace(world.training, name="renamed"), ld=world.other).cautions
+    assert "was trained on renamed" in caution
     weak = study_of("weak", world.tested, z_scores(world.tested, np.random.default_rng(2).normal(size=3000)), 3000)
     overfitted = betahat.fit(weak, ld=world.own, inference="vb", workers=ONE)
     (caution, *_) = evaluate(overfitted, replace(weak, name="renamed"), ld=world.other).cautions

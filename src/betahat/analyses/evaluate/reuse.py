@@ -7,6 +7,8 @@ They need nothing from the fit but its weights and their allele frequencies.
 from typing import Literal
 
 import numpy as np
+import polars as pl
+from scipy.special import ndtri
 
 from betahat.arrays import Floats
 from betahat.stats.jackknife import jackknife_error, leave_one_out
@@ -22,6 +24,8 @@ _STRATA = 10
 _STRATUM_SIZE = 200
 _MOST_NOISE_LEFT = 0.9
 """A study or a panel was used if less than this share of its noise is left unexplained."""
+_MOST_SQUARE = 9.0
+"""Squared residuals are capped at this many noise variances, so that a signal which a fit missed hides nothing."""
 _LEAST_EXPLAINED = 0.25
 """Weights must also explain this share of the z-scores, so that a study whose z-scores are merely too small passes."""
 
@@ -45,20 +49,28 @@ def panel_reuse(trained: Floats, frequency: Floats, n_samples: int) -> Literal["
 def trained_on(z: Floats, t: Floats, marginal: Floats, noise: float) -> bool:
     """Whether weights predict a study's z-scores better than its noise allows. `noise` is that noise's variance.
 
-    The z-scores are regressed on the standardised weights t and on Rt. A fit shrinks weak signals most, so each tenth
-    of the variants by |Rt| has its own slopes. The stronger half are left out, as signal swamps their noise.
+    The z-scores are regressed on the standardised weights t, on Rt, and on the normal scores of t, which undo a sparse
+    prior's uneven shrinkage. A fit shrinks weak signals most, so each tenth of the variants by |Rt| has its own slopes.
+    The stronger half are left out, as signal swamps their noise.
     """
     if len(z) < _FEWEST_VARIANTS:
         return False
     strata = np.array_split(np.argsort(np.abs(marginal)), int(np.clip(len(z) // _STRATUM_SIZE, 1, _STRATA)))
     squares = np.full(len(z), np.nan)
     for members in strata[: (len(strata) + 1) // 2]:
-        design = np.column_stack([t[members], marginal[members]])
+        design = np.column_stack([t[members], marginal[members], _normal_scores(t[members])])
         residual = z[members] - design @ np.linalg.lstsq(design, z[members])[0]
-        squares[members] = residual**2 * len(members) / (len(members) - 2)
+        squares[members] = residual**2 * len(members) / (len(members) - design.shape[1])
     used = ~np.isnan(squares)
     explains_enough = squares[used].mean() < (1 - _LEAST_EXPLAINED) * np.mean(z[used] ** 2)
-    return bool(explains_enough and _upper_bound_of_mean(squares[used]) < _MOST_NOISE_LEFT * noise)
+    noise_left = _upper_bound_of_mean(np.minimum(squares[used] / noise, _MOST_SQUARE))
+    return bool(explains_enough and noise_left < _MOST_NOISE_LEFT)
+
+
+def _normal_scores(values: Floats) -> Floats:
+    """Return standard normal values with the same signs, and the same order of size."""
+    ranks = pl.Series(np.abs(values)).rank().to_numpy()
+    return np.sign(values) * ndtri(0.5 + 0.5 * ranks / (len(values) + 1))
 
 
 def _upper_bound_of_mean(values: Floats) -> float:
