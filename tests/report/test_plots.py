@@ -56,8 +56,26 @@ def test_a_study_is_plotted_with_its_peaks_and_lambda():
     assert texts(betahat.plot_qq(study).axes[0]) == ["λ = 1.210"]
 
 
+def test_leads_that_look_like_one_peak_share_a_label():
+    pos = np.r_[1, 10**9, 10**9 + 1_100_000, 2 * 10**9]
+    study = betahat.Study.from_frame({"id": list("abcd"), "chrom": ["1"] * 4, "pos": pos, "z": [8.0, 9, 10, 1]})
+    assert texts(betahat.plot_manhattan(study).axes[0]) == ["a", "c"]
+
+
+def test_an_unresolved_peak_is_marked_named_and_coloured(fit):
+    """Its region has a locus too, and the region's middle is nearest another gene."""
+    region = {"region": 1, "chrom": "1", "start": 340_000, "end": 500_000, "lead": "snp68", "neg_log10_p": 20.0}
+    regions = pl.DataFrame([region | {"loci": 1, "status": "partly resolved", "unresolved": "snp90,snp91"}])
+    lead_ld = pl.DataFrame({"lead": "snp90", "id": ["snp90", "snp91"], "r2": [1.0, 0.6]})
+    fit = replace(fit, regions=regions, lead_ld=lead_ld)
+    assert "BELOW" in texts(betahat.plot_manhattan(fit).axes[0])
+    assert points(betahat.plot_locus(fit, "snp90").axes[0], LD_COLOURS[3])[:, 0] == pytest.approx([0.455])
+    (section,) = [section for section in betahat.fit_page(fit).sections if section.title == "Regions"]
+    assert section.elements[0].frame["nearest_gene"].to_list() == ["NEAR"]
+
+
 def test_crowded_labels_do_not_overlap_or_leave_the_figure():
-    pos = np.r_[1, 10**9 + 1_100_000 * np.arange(60)]
+    pos = np.r_[1, 10**9 + 5_000_000 * np.arange(60)]
     study = betahat.Study.from_frame({"id": [f"rs{p}" for p in pos], "chrom": ["a"] * 61, "pos": pos, "z": [9.0] * 61})
     figure = betahat.plot_manhattan(study)
     labels = figure.axes[0].texts

@@ -65,7 +65,7 @@ def cohort(files: GenotypeFiles | Genotypes, pheno: PhenoFiles | None, ordinal: 
         who = f"{n_cases:,} cases and {n_samples - n_cases:,} controls"
     adjusted = f"; covariates: {', '.join(joined.covariate_names)}" if joined.covariate_names else ""
     say(f"{pheno.pheno or joined.genotypes.name}: {joined.trait} in {who}{adjusted}")
-    note_data(f"{joined.trait} was read for {who}. Covariates: {', '.join(joined.covariate_labels) or 'none'}.")
+    note_data(f"{joined.trait} was read for {who}. Covariates given: {', '.join(joined.covariate_labels) or 'none'}.")
     for note in joined.genotypes.notes[len(genotyped.notes) :]:
         say(f"  {note}")
     return joined

@@ -99,7 +99,7 @@ def panels(
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(GREY)
         axes.tick_params(labelsize=FONT, color=GREY, labelcolor=INK, length=3)
-        axes.locator_params(nbins=5)
+        axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
         axes.set_ylabel(ylabel, fontsize=FONT, color=INK, va="top", rotation_mode="anchor")
         axes.yaxis.set_label_coords(0.04, 0.5, blended_transform_factory(inches_from_corner, axes.transAxes))
         axes.set_title("" if stack else title, fontsize=FONT, color=INK, loc="left", y=1)
@@ -250,8 +250,9 @@ def log_ticks(axis: Axis) -> None:
 
 def named_rows(xlabel: str, names: Sequence[str], title: str = "") -> tuple[Figure, Axes]:
     """Make axes with a labelled row for each name, from the top down. A name may have two lines."""
-    labels = [[shorten(line, 42) for line in name.split("\n", 1)] for name in names]
-    margin = 0.3 + 0.08 * max(len(line) for label in labels for line in label)
+    most_letters = min(int(axes_width(WIDE, left=0) / 2 / text_width("X", FONT)), 48)
+    labels = [[shorten(line, most_letters) for line in name.split("\n", 1)] for name in names]
+    margin = 0.25 + max(text_width(line, FONT) for label in labels for line in label)
     row_height = 0.06 + 0.18 * max(map(len, labels))
     height = (1.1 if title else 0.9) + len(names) * row_height
     figure, axes = canvas(xlabel, "", width=WIDE, height=height, left=margin, title=title)

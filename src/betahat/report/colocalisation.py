@@ -7,7 +7,22 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from betahat.analyses.fit.results import Fit
-from betahat.report.canvas import BLUE, FONT, GREY, ORANGE, WIDE, canvas, named_rows, scatter, shorten, without_mathtext
+from betahat.report.canvas import (
+    BLUE,
+    FONT,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    legend_above,
+    named_rows,
+    panels,
+    scatter,
+    shorten,
+    without_mathtext,
+)
+from betahat.report.genome_axis import position_label
+from betahat.report.genome_plots import P_LABEL
 from betahat.report.page import Element, Plot, Section, Table
 
 _SIGNALS_SHOWN = 25
@@ -31,9 +46,8 @@ def colocalisation_section(fits: Sequence[Fit], signals: pl.DataFrame, hypothese
     caption = "The region as a whole, by coloc's hypotheses H0 to H4. One shared variant makes it shared."
     elements.append(Table(_rounded(hypotheses), caption))
     if hypotheses.n_unique(["chrom", "start"]) == 1:
-        for fit in fits:
-            caption = f"Single-variant tests of {fit.trait}. The members of its credible sets are in blue."
-            elements.append(Plot(_association_plot(fit), caption, f"region-{fit.trait}"))
+        caption = "Each trait's single-SNP tests. The members of its credible sets are orange."
+        elements.append(Plot(_association_plot(fits), caption, "region"))
     return Section("Colocalisation", elements)
 
 
@@ -65,28 +79,29 @@ def _signal_plot(signals: pl.DataFrame) -> Figure:
     names = [
         f"{trait}: {lead}\nagainst {other}" for trait, lead, other in signals.select("trait", "lead", "other").rows()
     ]
-    figure, axes = named_rows("Probability", names, title=" ")
+    figure, axes = named_rows("Probability", names)
     left = np.zeros(len(signals))
     for name, colour in _COLOURS.items():
         axes.barh(range(len(signals)), signals[name], 0.6, left, color=colour, label=name)
         left += signals[name].to_numpy()
     axes.set_xlim(0, 1)
-    axes.legend(
-        ncols=len(_COLOURS), loc="lower right", bbox_to_anchor=(1, 1), borderpad=0, frameon=False, fontsize=FONT
-    )
+    legend_above(axes)
     return without_mathtext(figure)
 
 
-def _association_plot(fit: Fit) -> Figure:
-    variants = fit.variants
-    megabases = variants["pos"].to_numpy() / 1e6
-    height = variants["neg_log10_p"].to_numpy()
-    in_set = variants["id"].is_in(",".join(fit.loci["credible_set"]).split(",")).to_numpy()
-    xlabel = f"Chromosome {variants['chrom'][0]} (Mb)"
-    figure, axes = canvas(xlabel, "−log₁₀ p", width=WIDE, height=2.2, title=shorten(fit.trait, 80))
-    margin = 0.01 * np.ptp(megabases) + 1e-6
-    axes.set(xlim=(megabases.min() - margin, megabases.max() + margin), ylim=(0, 1.08 * max(np.nanmax(height), 1)))
-    axes.ticklabel_format(axis="x", useOffset=False)
-    scatter(axes, megabases, height, GREY)
-    scatter(axes, megabases[in_set], height[in_set], BLUE, size=5)
+def _association_plot(fits: Sequence[Fit]) -> Figure:
+    """Draw the traits one above another. They have the same variants."""
+    megabases = fits[0].variants["pos"].to_numpy() / 1e6
+    figure, stack = panels(position_label(fits[0].variants["chrom"][0]), [(P_LABEL, 1.4)] * len(fits))
+    margin = 0.015 * np.ptp(megabases) + 1e-6
+    stack[0].set_xlim(megabases.min() - margin, megabases.max() + margin)
+    stack[-1].ticklabel_format(axis="x", useOffset=False)
+    for axes, fit in zip(stack, fits, strict=True):
+        height = fit.variants["neg_log10_p"].to_numpy()
+        highest = height.max(where=np.isfinite(height), initial=1)
+        in_set = fit.variants["id"].is_in(",".join(fit.loci["credible_set"]).split(",")).to_numpy()
+        axes.set_ylim(-0.03 * highest, 1.22 * highest)
+        axes.text(0.015, 0.99, shorten(fit.trait, 45), transform=axes.transAxes, va="top", size=FONT, color=INK)
+        scatter(axes, megabases, height, PALE, 3.5)
+        scatter(axes, megabases[in_set], height[in_set], ORANGE, 5)
     return without_mathtext(figure)

@@ -41,9 +41,11 @@ def plot_comparison(result: Comparison) -> Figure:
 def _findings(result: Comparison) -> list[str]:
     metric = METRIC_NAMES[result.metric]
     best_model, *accuracy = result.accuracy.sort("mean").row(-1)
+    which = f"the {metric} for {result.trait} is"
+    if len(result.accuracy) > 1:
+        which = f"the highest {metric} for {result.trait} is that of {_NAMES[best_model]}:"
     sentences = [
-        f"In {result.folds}-fold cross-validation of {result.people:,} people, the highest {metric} for "
-        f"{result.trait} is that of {_NAMES[best_model]}: {Interval(*accuracy)}."
+        f"In {result.folds}-fold cross-validation of {result.people:,} samples, {which} {Interval(*accuracy)}."
     ]
     for _, against, *values in result.differences.filter(model="joint").iter_rows():
         gain = Interval(*values)

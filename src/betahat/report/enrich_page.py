@@ -8,7 +8,17 @@ from betahat.analyses.enrich.categories import CategoryEnrichment
 from betahat.analyses.enrich.gene_sets import GeneSetEnrichment
 from betahat.arguments import check_type
 from betahat.errors import InputError
-from betahat.report.canvas import BLUE, GREY, INK, ORANGE, log_ticks, named_rows, shorten, without_mathtext
+from betahat.report.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    legend_above,
+    log_ticks,
+    named_rows,
+    shorten,
+    without_mathtext,
+)
 from betahat.report.page import Page, Plot, Section, Table, dropped_section, format_value, notes_section, spaced_list
 from betahat.report.sentences import PROGRAM, count
 
@@ -85,9 +95,10 @@ def plot_set_genes(result: GeneSetEnrichment, name: str | None = None) -> Figure
     figure, axes = named_rows("Probability of an effect near the gene", rows["gene"].to_list(), shorten(name, 70))
     y = np.arange(len(rows))
     axes.hlines(y, rows["probability"], rows["probability_enriched"], GREY, lw=1)
-    axes.plot(rows["probability"], y, "o", color=INK, mfc="white", ms=6)
-    axes.plot(rows["probability_enriched"], y, "o", color=ORANGE, ms=4)
+    axes.plot(rows["probability"], y, "o", color=INK, mfc="white", ms=6, label="with no enrichment")
+    axes.plot(rows["probability_enriched"], y, "o", color=ORANGE, ms=4, label="with the set's")
     axes.set_xlim(-0.02, 1.02)
+    legend_above(axes)
     return without_mathtext(figure)
 
 

@@ -9,7 +9,17 @@ from betahat.analyses.cross_validation import Comparison
 from betahat.analyses.evaluate.results import HELD_OUT_NOTE, Evaluation
 from betahat.arguments import check_type
 from betahat.errors import InputError
-from betahat.report.canvas import FONT, GREY, SERIES, canvas, interval_plot, log_ticks, shorten, without_mathtext
+from betahat.report.canvas import (
+    FONT,
+    GREY,
+    SERIES,
+    canvas,
+    interval_plot,
+    legend_above,
+    log_ticks,
+    shorten,
+    without_mathtext,
+)
 from betahat.report.page import Element, Page, Plot, Section, Table, dropped_section, notes_section
 from betahat.report.sentences import METRIC_NAMES, PROGRAM, listed
 
@@ -53,9 +63,12 @@ def plot_roc(evaluation: Evaluation | Comparison) -> Figure:
     check_type("evaluation", evaluation, Evaluation, Comparison)
     if evaluation.roc is None:
         raise InputError(f"{evaluation.trait} is not a case-control trait, so it has no ROC curve")
-    figure, axes = canvas("1 − specificity", "Sensitivity", height=3.6)
+    figure, axes = canvas("1 − specificity", "Sensitivity", height=4.4)
     axes.plot([0, 1], [0, 1], color=GREY, lw=0.8, ls="--")
     for part, style in _series(evaluation.roc):
+        if isinstance(evaluation, Evaluation):
+            for auc in evaluation.metrics.filter(name=part["name"][0], metric="auc")["estimate"].drop_nulls():
+                style["label"] += f" (AUC {auc:.3f})"
         axes.plot(part["false_positive_rate"], part["true_positive_rate"], lw=1.5, **style)
     axes.set(xlim=(0, 1), ylim=(0, 1.01))
     axes.legend(frameon=False, fontsize=FONT, loc="lower right")
@@ -81,8 +94,9 @@ def plot_quantiles(evaluation: Evaluation) -> Figure:
     check_type("evaluation", evaluation, Evaluation)
     binary = evaluation.cases is not None
     label = "Odds ratio" if binary else f"Mean {shorten(evaluation.trait)}"
-    figure, axes = canvas("Quantile of the score", label, height=3.6)
     series = _series(_of_people(evaluation, evaluation.quantiles))
+    kind = {10: "Decile", 5: "Quintile", 4: "Quartile"}.get(max(len(part) for part, _ in series), "Quantile")
+    figure, axes = canvas(f"{kind} of the score", label, height=3.6)
     for number, (part, style) in enumerate(series):
         dodge = 0.12 * (number - (len(series) - 1) / 2)
         x = part["quantile"].to_numpy() + dodge
@@ -94,7 +108,7 @@ def plot_quantiles(evaluation: Evaluation) -> Figure:
         axes.set_yscale("log")
         log_ticks(axes.yaxis)
     if len(series) > 1:
-        axes.legend(frameon=False, fontsize=FONT, loc="upper left")
+        legend_above(axes)
     return without_mathtext(figure)
 
 
@@ -122,11 +136,12 @@ def plot_calibration(evaluation: Evaluation) -> Figure:
         x, observed, low, high = part.select("predicted", "estimate", "low", "high").to_numpy().T
         axes.vlines(x, low, high, color=style["color"], lw=1)
         axes.plot(x, observed, "o-", ms=4, lw=0.6, **style)
-    middle = series[0][0]["predicted"].to_numpy().mean()
-    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-    axes.axline((middle, middle), slope=1, color=GREY, lw=0.8, ls="--")
+    ends = [*axes.get_xlim(), *axes.get_ylim()]
+    limits = min(ends), max(ends)
+    axes.set(xlim=limits, ylim=limits)
+    axes.plot(limits, limits, color=GREY, lw=0.8, ls="--")
     if len(series) > 1:
-        axes.legend(frameon=False, fontsize=FONT, loc="upper left")
+        legend_above(axes)
     return without_mathtext(figure)
 
 
@@ -159,7 +174,7 @@ def _main_metric(evaluation: Evaluation) -> str:
 
 
 def _findings(evaluation: Evaluation) -> list[str]:
-    samples = f"{evaluation.people:,} people"
+    samples = f"{evaluation.people:,} samples"
     if evaluation.cases is not None:
         samples = f"{evaluation.cases:,} cases and {evaluation.people - evaluation.cases:,} controls"
     if evaluation.quantiles is None:

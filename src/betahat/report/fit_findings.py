@@ -58,7 +58,9 @@ def with_intervals(fit: Fit) -> str:
 
 def first_source(fit: Fit) -> str:
     """Name the source whose effects the fit reports."""
-    return "the cohort" if fit.people else "the first study"
+    if fit.people:
+        return "the cohort"
+    return "the first study" if len(fit.studies) > 1 else "the study"
 
 
 def strongest_first(fit: Fit) -> pl.DataFrame:
@@ -141,7 +143,8 @@ def _unresolved(fit: Fit) -> list[str]:
     n_regions = 0 if fit.regions is None else fit.regions["unresolved"].count()
     if not n_regions:
         return []
-    return [f"No locus accounts for some associations with p < 5e-8, in {count(n_regions, 'region')}; see regions.tsv."]
+    regions = count(n_regions, "region has", "regions have")
+    return [f"{regions} an association with p < 5e-8 that no locus accounts for; see regions.tsv."]
 
 
 def _loci_found(fit: Fit) -> str:

@@ -35,6 +35,10 @@ def data_sentences(fit: Fit) -> list[str]:
         sentences.append(f"Summary statistics came from {listed(studies)}.")
     if data and data.ld_people:
         sentences.append(f"LD for the summary statistics was estimated in {data.ld_people:,} samples.")
+    if "weight" in fit.variants and (n_untyped := fit.variants["weight"].null_count()):
+        untyped = count(n_untyped, "variant", "variants")
+        lacking = "the cohort" if fit.people else "the summary statistics"
+        sentences.append(f"The fit also included {untyped} of the LD reference that {lacking} lacked.")
     if fit.build:
         sentences.append(f"Positions are on {fit.build}.")
     return sentences

@@ -41,13 +41,13 @@ _LOCUS_COLUMNS = (
     "chrom",
     "start",
     "end",
+    "nearest_gene",
     "lead",
     "lead_pip",
     "size",
     "probability",
     "purity",
     "strained",
-    "nearest_gene",
 )
 _TRACE_CAPTIONS = {
     "bound": "The evidence lower bound (ELBO) of the variational fit should rise and then level off.",
@@ -125,8 +125,8 @@ def manhattan_caption(fit: Fit, source: str) -> str:
         )
     if fit.has_credible_sets and len(fit.loci):
         caption += " Variants in LD share a signal's PIP, so a ring marks the probability of each whole credible set."
-    if fit.regions is not None and (fit.regions["loci"] == 0).any():
-        caption += " A peak with no locus is marked too, and has no orange below it; see Regions."
+    if fit.regions is not None and fit.regions["unresolved"].count():
+        caption += " A peak that no locus accounts for is marked too, and has no orange below it."
     if not mostly_placed(fit.variants):
         caption += " Most variants have no position, so all are drawn in their order."
     elif fit.variants["pos"].has_nulls():
@@ -141,6 +141,8 @@ def _loci(fit: Fit) -> list[Element]:
     caption = "The loci, strongest first; loci.tsv lists their variants."
     if loci["strained"].any():
         caption += " Where there is LD mismatch (the column strained in that file), fine-mapping is less reliable."
+    else:
+        loci = loci.drop("strained")
     table = Table(loci.select(column for column in _LOCUS_COLUMNS if column in loci), caption, limit=_MAX_LOCUS_ROWS)
     n_plots = max(_FEWEST_LOCUS_PLOTS, min(len(fit.variants) // _VARIANTS_PER_LOCUS_PLOT, _MOST_LOCUS_PLOTS)) // 2 * 2
     plots = [_locus_plot(fit, locus) for locus in _apart(loci.filter(LOCUS_IS_PLACED), n_plots)]
@@ -178,13 +180,23 @@ def _members(fit: Fit) -> list[Element]:
 def _regions(fit: Fit) -> list[Element]:
     if fit.regions is None or fit.regions.is_empty():
         return []
-    table = with_genes(fit.regions, fit.genes) if fit.genes is not None else fit.regions
-    table = table.drop("genes", "gene_distance", strict=False).with_columns(spaced_list("unresolved"))
+    table = fit.regions.drop("genes", "gene_distance", strict=False).with_columns(spaced_list("unresolved"))
+    if fit.genes is not None:
+        table = table.with_columns(nearest_gene=_genes_of_leads(fit, table["lead"]))
     caption = (
         "Each stretch with a locus, a p-value below 5e-8 or a likely variant, as in regions.tsv. An unresolved "
         "association is one that no locus accounts for."
     )
     return [Table(table.sort("neg_log10_p", descending=True, nulls_last=True), caption, limit=10)]
+
+
+def _genes_of_leads(fit: Fit, leads: pl.Series) -> pl.Series:
+    """A region is named after its lead variant, as its peak is. Its middle may be nearer another gene."""
+    places = fit.variants.select("chrom", start="pos", end="pos", lead="id").filter(
+        pl.col("lead").is_in(leads.implode())
+    )
+    places = leads.to_frame().join(places.unique("lead", keep="first"), "lead", "left", maintain_order="left")
+    return with_genes(places, fit.genes)["nearest_gene"]
 
 
 def _checks(fit: Fit, checks: Sequence[Check]) -> list[Element]:

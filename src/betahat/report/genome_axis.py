@@ -33,6 +33,8 @@ _CHROMOSOME_GAP = 1 / 200
 _LABEL_PITCH = 0.19
 """The least distance between two slanted labels, in inches."""
 _LABELS_PER_INCH = 3.5
+_PEAK_WIDTH = 0.035
+"""Points that are closer than this many inches look like one peak."""
 _LEADER = 0.14
 """The height in inches over which a label's line bends towards it."""
 _LINEAR_UP_TO = 20
@@ -94,14 +96,19 @@ class GenomeAxes:
             scatter(axes or self.axes, self.x[chosen], y[chosen], colour)
 
     def highlight(self, y: Floats, rows: Indices, names: Iterable[str | None], italic: bool = False) -> None:
-        """Mark these rows, and name the highest of them above the plot. A name is written once."""
+        """Mark these rows, and name the highest of them above the plot. A name, or a peak, gets one label."""
         scatter(self.axes, self.x[rows], y[rows], ORANGE, 4.5)
+        most = int(_LABELS_PER_INCH * axes_width(WIDE))
+        peak_width = _PEAK_WIDTH * np.ptp(self.axes.get_xlim()) / axes_width(WIDE)
         highest: dict[str, int] = {}
         for row, name in sorted(zip(rows, names, strict=True), key=lambda pair: -np.nan_to_num(y[pair[0]])):
-            if name:
+            if (
+                name
+                and len(highest) < most
+                and all(abs(self.x[row] - self.x[k]) > peak_width for k in highest.values())
+            ):
                 highest.setdefault(shorten(name, 16), row)
-        most = int(_LABELS_PER_INCH * axes_width(WIDE))
-        if labels := sorted(list(highest.items())[:most], key=lambda pair: self.x[pair[1]]):
+        if labels := sorted(highest.items(), key=lambda pair: self.x[pair[1]]):
             texts, labelled = zip(*labels, strict=True)
             points = np.column_stack([self.x[list(labelled)], np.nan_to_num(y[list(labelled)])])
             _label_from_above(self.axes, points, texts, italic)

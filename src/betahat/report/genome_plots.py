@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
+from betahat.analyses.fit.lead_ld import unresolved_peaks
 from betahat.analyses.fit.results import Fit
 from betahat.arguments import check_optional, check_type
 from betahat.arrays import Indices
@@ -138,10 +139,10 @@ def plot_manhattan(fit: Fit | Study, *, genes: pl.DataFrame | None = None) -> Fi
 
 
 def _lead_rows(fit: Fit, genes: pl.DataFrame | None) -> pl.DataFrame:
-    """List the loci, and the regions that have none, with the `row` of each one's lead in `fit.variants`."""
+    """List the loci and the unresolved peaks, with the `row` of each one's lead in `fit.variants`."""
     loci = with_genes(fit.loci, genes)
     if fit.regions is not None:
-        unresolved = fit.regions.filter(pl.col("loci") == 0).select("chrom", "start", "end", "lead")
+        unresolved = unresolved_peaks(fit.variants, fit.regions)
         loci = pl.concat([loci, with_genes(unresolved, genes)], how="diagonal_relaxed")
     leads = fit.variants.select(lead="id").with_row_index("row").filter(pl.col("lead").is_in(loci["lead"].implode()))
     return loci.join(leads.unique("lead", keep="first"), "lead", maintain_order="left")

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from betahat.analyses.fit.lead_ld import has_enough_carriers, window
+from betahat.analyses.fit.lead_ld import has_enough_carriers, unresolved_peaks, window
 from betahat.analyses.fit.results import Fit
 from betahat.arguments import check_count, check_type
 from betahat.data.variants import chromosomes
@@ -62,7 +62,7 @@ def plot_locus(fit: Fit, locus: int | str, *, genes: pl.DataFrame | None = None)
     Args:
         fit: The result of `fit` or `read_fit`.
         locus: A number from the column `locus` of `fit.loci`; or any variant's id; or a region, such as
-            "22:33000000-33200000". Those two are coloured by the most significant locus in view.
+            "22:33000000-33200000". Those two are coloured by the most significant lead variant in view.
         genes: Genes from `read_genes`. The default is those that the fit was given.
 
     Returns:
@@ -129,7 +129,10 @@ def _view_of_text(fit: Fit, text: str) -> _View:
             raise InputError(f"locus: the fit has no variant in {text}")
     else:
         raise InputError(f"locus: found {text!r}, expected a locus's number, a fitted variant's id or CHR:START-END")
-    leads = fit.loci.filter(LOCUS_IS_PLACED).join(variants.select("neg_log10_p", lead="id"), "lead")
+    leads = fit.loci
+    if fit.regions is not None:
+        leads = pl.concat([leads, unresolved_peaks(variants, fit.regions)], how="diagonal_relaxed")
+    leads = leads.filter(LOCUS_IS_PLACED).join(variants.select("neg_log10_p", lead="id"), "lead")
     leads = leads.sort(pl.col("lead") == text, "neg_log10_p", descending=True, nulls_last=True)
     return _View(shorten(text, 40), variants, leads.row(0, named=True) if len(leads) else None)
 
@@ -154,7 +157,6 @@ def _draw_tests(axes: Axes, variants: pl.DataFrame, locus: dict[str, Any] | None
     x, y, r2 = (column.to_numpy() for column in variants.select("x", "neg_log10_p", "r2"))
     highest = y.max(where=np.isfinite(y), initial=GENOME_WIDE)
     axes.set_ylim(-0.03 * highest, 1.22 * highest)
-    axes.locator_params("y", steps=[1, 2, 5, 10])
     axes.axhline(GENOME_WIDE, color=GREY, lw=0.7, ls="--", zorder=1)
     scatter(axes, x[np.isnan(r2)], y[np.isnan(r2)], GREY, 3.5)
     level = np.minimum(np.floor(5 * r2 + 1e-9), 4)
@@ -181,7 +183,7 @@ def _draw_ld_key(axes: Axes) -> None:
 def _draw_pips(axes: Axes, fit: Fit, variants: pl.DataFrame, locus: dict[str, Any] | None) -> None:
     """Draw the PIPs, and each set in view. The set on which the plot is centred comes first, in orange."""
     sets = fit.loci.select("locus", id=pl.col("credible_set").str.split(",")).explode("id").join(variants, "id")
-    sets = sets.sort(pl.col("locus") != (locus["locus"] if locus else 0), "locus")
+    sets = sets.sort(pl.col("locus") != ((locus and locus["locus"]) or 0), "locus")
     axes.set(ylim=(-0.06, 1.36 if len(sets) else 1.06), yticks=[0, 0.5, 1])
     axes.spines["left"].set_bounds(-0.06, 1)
     scatter(axes, variants["x"], variants["pip"], GREY)

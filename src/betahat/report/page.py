@@ -49,9 +49,9 @@ _HEADINGS = {
     "strained": "LD mismatch",
     "beta": "Effect",
     "joint_beta": "Joint effect",
-    "neg_log10_p": "−log₁₀ p",
-    "joint_neg_log10_p": "Joint −log₁₀ p",
-    "lead_neg_log10_p": "Lead −log₁₀ p",
+    "neg_log10_p": "−log₁₀\u00a0p",
+    "joint_neg_log10_p": "Joint −log₁₀\u00a0p",
+    "lead_neg_log10_p": "Lead −log₁₀\u00a0p",
     "log10_bf": "log₁₀ Bayes factor",
     "mean_chi2": "Mean χ²",
     "n": "Sample size",
@@ -224,7 +224,7 @@ def dropped_section(dropped: Dropped, caption: str = "dropped.tsv lists each of 
         return Section("Left out", ["No variant or sample was left out."])
     counts = dropped.group_by("kind", "source", "reason", maintain_order=True).len()
     table = counts.select(
-        What=pl.col("kind").replace({"person": "People", "variant": "Variants"}),
+        What=pl.col("kind").replace({"person": "Samples", "variant": "Variants"}),
         From=pl.col("source").str.replace(r"^.*[/\\]", ""),
         Why="reason",
         Number="len",

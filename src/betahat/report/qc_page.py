@@ -62,8 +62,10 @@ def _inbreeding_plots(people: pl.DataFrame) -> list[Plot]:
     plots = []
     for column, (xlabel, caption) in captions.items():
         if people[column].count():
-            figure, axes = canvas(xlabel, "People", height=2.4)
-            axes.stairs(*np.histogram(people[column].drop_nulls().to_numpy(), 50), fill=True, color=BLUE)
+            figure, axes = canvas(xlabel, "Samples", height=2.4)
+            values = people[column].drop_nulls().to_numpy()
+            ends = values.min(initial=-0.05), values.max(initial=0.05)
+            axes.stairs(*np.histogram(values, 50, ends), fill=True, color=BLUE)
             plots.append(Plot(figure, caption, xlabel))
     return plots
 
@@ -82,13 +84,15 @@ def qc_page(result: QC) -> Page:
     variants = result.variants
     maf = 0.5 - (variants["frequency"] - 0.5).abs()
     plots = [
-        _histogram(result.people["missing"], filters.max_person_missing, "Share of missing calls per person", "People"),
+        _histogram(
+            result.people["missing"], filters.max_person_missing, "Share of missing calls per person", "Samples"
+        ),
         _histogram(variants["missing"], filters.max_variant_missing, "Share of missing calls per variant", "Variants"),
         _histogram(maf, filters.min_maf, "Minor allele frequency", "Variants"),
     ]
     if variants["info"].count():
         plots.append(_histogram(variants["info"], filters.min_info, "Imputation quality", "Variants"))
-    caption = "Darker cells hold more people. Separate clusters suggest different ancestries or genotyping batches."
+    caption = "Darker cells hold more samples. Separate clusters suggest different ancestries or genotyping batches."
     ancestry = [
         Plot(plot_components(result, first, first + 1), caption, f"pc{first}-pc{first + 1}")
         for first in (1, 3)

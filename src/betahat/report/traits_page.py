@@ -8,7 +8,17 @@ from matplotlib.figure import Figure
 from betahat.analyses.multitrait.results import AFFECTED, TraitsFit
 from betahat.arguments import check_type
 from betahat.errors import InputError
-from betahat.report.canvas import BLUE, FONT, GREY, INK, interval_plot, named_rows, shorten, without_mathtext
+from betahat.report.canvas import (
+    BLUE,
+    FONT,
+    GREY,
+    INK,
+    interval_plot,
+    named_rows,
+    shorten,
+    text_width,
+    without_mathtext,
+)
 from betahat.report.colocalisation import colocalisation_findings, colocalisation_section
 from betahat.report.fit_findings import cautions, with_intervals
 from betahat.report.fit_methods import inference_sentence
@@ -44,7 +54,7 @@ def plot_correlations(result: TraitsFit) -> Figure:
     if pairs.is_empty():
         raise InputError("result: it has one trait, and so no correlations to plot")
     rows = pairs.select("trait", "other", "correlation", "low", "high").iter_rows()
-    figure, axes = interval_plot("Genetic correlation", {f"{a}\n{b}": numbers for a, b, *numbers in rows})
+    figure, axes = interval_plot("Genetic correlation", {f"{a}\nand {b}": numbers for a, b, *numbers in rows})
     axes.axvline(0, color=GREY, lw=0.8, zorder=0)
     axes.set_xlim(-1.02, 1.02)
     return without_mathtext(figure)
@@ -73,7 +83,7 @@ def plot_sharing(result: TraitsFit) -> Figure:
     columns = [f"probability_{name}" for name in result.fits]
     loci = result.loci.top_k(_LOCI_SHOWN, by=["lead_pip", "locus"]).sort("locus")
     names = [f"{locus}: {lead}" for locus, lead in loci.select("locus", "lead").iter_rows()]
-    figure, axes = named_rows("", names)
+    figure, axes = named_rows("Probability that the locus affects the trait", names)
     probabilities = loci.select(columns).to_numpy()
     x_edges = np.arange(len(columns) + 1) - 0.5
     y_edges = np.arange(len(loci) + 1) - 0.5
@@ -82,7 +92,8 @@ def plot_sharing(result: TraitsFit) -> Figure:
     for (row, column), probability in np.ndenumerate(probabilities):
         colour = "white" if probability > 0.65 else INK
         axes.text(column, row, f"{probability:.2f}", ha="center", va="center", size=FONT - 1, color=colour)
-    axes.set_xticks(range(len(columns)), [shorten(name, 100 // len(columns)) for name in result.fits])
+    n_letters = int(axes.bbox.width / figure.dpi / len(columns) / text_width("x", FONT))
+    axes.set_xticks(range(len(columns)), [shorten(name, max(n_letters, 4)) for name in result.fits])
     return without_mathtext(figure)
 
 
@@ -98,10 +109,7 @@ def traits_page(result: TraitsFit) -> Page:
             Plot(plot_correlations(result), f"The correlation of the traits' genetic values{with_intervals(fits[0])}"),
             Table(result.correlations, caption),
         ]
-    genomes = [
-        Plot(plot_manhattan(fit), f"{fit.trait}. {manhattan_caption(fit, fit.trait)}", f"manhattan-{fit.trait}")
-        for fit in fits
-    ]
+    genomes = [Plot(plot_manhattan(fit), manhattan_caption(fit, fit.trait), f"manhattan-{fit.trait}") for fit in fits]
     patterns = Table(
         result.patterns.sort("variants", descending=True).with_columns(
             spaced_list("traits"), pl.exclude("traits").round()

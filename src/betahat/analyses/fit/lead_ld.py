@@ -38,8 +38,17 @@ def has_enough_carriers(frequency: Floats, n_samples: int) -> np.ndarray:
     return np.rint(2 * n_samples * np.minimum(frequency, 1 - frequency)) >= _FEWEST_COPIES
 
 
-def lead_ld(inputs: FitInputs, loci: pl.DataFrame) -> pl.DataFrame:
-    """Return `Fit.lead_ld` for a table with the columns chrom, start, end and lead. A cohort comes before a panel."""
+def unresolved_peaks(variants: pl.DataFrame, regions: pl.DataFrame) -> pl.DataFrame:
+    """Return each region's strongest association that no locus accounts for, as chrom, start, end and lead."""
+    leads = regions["unresolved"].drop_nulls().str.split(",").list.first()
+    peaks = variants.select("chrom", start="pos", end="pos", lead="id").filter(pl.col("lead").is_in(leads.implode()))
+    return peaks.unique("lead", keep="first", maintain_order=True)
+
+
+def lead_ld(inputs: FitInputs, loci: pl.DataFrame, regions: pl.DataFrame | None = None) -> pl.DataFrame:
+    """Return `Fit.lead_ld` for the loci and the regions' unresolved peaks. A cohort's LD comes before a panel's."""
+    if regions is not None:
+        loci = pl.concat([loci, unresolved_peaks(inputs.variants, regions)], how="diagonal_relaxed")
     variants = inputs.variants.select("id", "chrom", "pos").with_row_index("row")
     pairs = [pl.DataFrame(schema={"lead": pl.String, "id": pl.String, "r2": pl.Float64})]
     for (chrom,), on_chromosome in loci.drop_nulls(["chrom", "start"]).group_by("chrom", maintain_order=True):

@@ -145,7 +145,7 @@ class Fit(Displayed):
             of that study's variants, with their `frequency` in its LD and their `weight` in its units.
         checks: With `check=True`, a `Check` of each study. `read_fit` does not load these.
         data: The numbers of `cases`, the `covariates`, the `study_sizes` and `ld_people`. Older folders give None.
-        lead_ld: A table of the variants in LD with each locus's lead: `lead`, `id` and `r2`, which is rounded down to
+        lead_ld: A table of the variants in LD with each lead variant: `lead`, `id` and `r2`, which is rounded down to
             a tenth and is at least 0.2. Variants with few carriers are left out. Older folders give None.
         genes: The `gene`, `chrom`, `start`, `end` and any `strand` of the genes that were given, or None.
         draws: Under MCMC, 32 posterior draws of the score's weights, from which `score` makes intervals. It has a row

@@ -79,7 +79,7 @@ def summarise(model: Model, posterior: Posterior, workers: Workers = SERIAL) -> 
         diagnostics=posterior.diagnostics,
         notes=tuple(_notes(model, posterior, heritability)),
         data=_data(model),
-        lead_ld=lead_ld(inputs, tables.loci),
+        lead_ld=lead_ld(inputs, tables.loci, tables.regions),
     )
 
 
