@@ -1,8 +1,6 @@
 """The Gram matrix X'X of consecutive variants, made a few thousand samples at a time so that memory stays fixed."""
 
-from collections.abc import Iterator
-from functools import reduce
-from operator import iadd
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +8,14 @@ from numpy.typing import NDArray
 from betahat.arrays import Indices
 from betahat.data.genotypes import Genotypes
 from betahat.data.store import CALLS_PER_BYTE
-from betahat.kernels import packed
+from betahat.kernels import packed, short_products
 
-_SAMPLES_AT_ONCE = 24 * packed.CHUNK
+_SAMPLES_AT_ONCE = 8 * packed.CHUNK
+_STEPS_PER_COPY = 16 * 127
+"""A stored dosage is then a whole number of steps, and two copies are within the range of `short_products`."""
+_CALLED = [0, 2, 3]
+_STEPS_OF_CALLS = _STEPS_PER_COPY * np.array([2, 1, 0])
+"""The steps of those columns of a table, which are for two copies, one and none."""
 
 
 def _unpack_from(rows: packed.Rows, first: int, mask: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -32,16 +35,26 @@ def unpack_people(rows: packed.Rows, lanes: Indices) -> NDArray[np.float32]:
 
 
 def gram(genotypes: Genotypes, tables: NDArray[np.float32], span: slice) -> NDArray[np.float32]:
-    """X'X for a slice of the variants, decoded by `tables`."""
+    """X'X for a slice of the variants, decoded by `tables` that centre them.
+
+    Genotypes are counted in integer steps. Only their mean is rounded, which changes X'X by the square of that error.
+    """
     rows = genotypes.kernel_rows(tables, span)
+    step = (rows.tables[:, 0] - rows.tables[:, 3]) / (2 * _STEPS_PER_COPY)
+    in_steps = rows.tables / np.where(step != 0, step, np.inf)[:, None]
+    in_steps[:, _CALLED] = np.rint(in_steps[:, 3:]) + _STEPS_OF_CALLS
+    rows = rows._replace(tables=in_steps)
 
-    def parts() -> Iterator[NDArray[np.float32]]:
-        for first in range(0, len(genotypes.mask), _SAMPLES_AT_ONCE):
-            mask = genotypes.mask[first : first + _SAMPLES_AT_ONCE]
-            values = _unpack_from(rows, first, mask)
-            worth_compacting = len(values) > 128 and mask.mean() < 0.7
-            if worth_compacting:
-                values = values.take(np.flatnonzero(mask), axis=1)
-            yield values @ values.T
-
-    return reduce(iadd, parts())
+    sums = short_products.empty_sums(len(step))
+    for first in range(0, len(genotypes.mask), _SAMPLES_AT_ONCE):
+        mask = genotypes.mask[first : first + _SAMPLES_AT_ONCE]
+        values = _unpack_from(rows, first, mask)
+        worth_compacting = len(values) > 128 and mask.mean() < 0.5
+        if worth_compacting:
+            values = values.take(np.flatnonzero(mask), axis=1)
+        units = np.ones(math.ceil(values.shape[1] / short_products.RUN), np.float32)
+        words = short_products.empty_words(len(units), len(values))
+        short_products.round_columns(values, words)
+        for strip, out in enumerate(sums):
+            short_products.add_products(words, units, strip, out)
+    return short_products.symmetric(sums, step)

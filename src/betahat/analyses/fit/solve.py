@@ -174,7 +174,7 @@ def schedule(evidence: Evidence, method: Method, most_sweeps: int | None = None)
     most_sweeps = method.options.max_iterations or most_sweeps or sweeps_in(30, least=3000, most=20000)
     return mcmc.Schedule(
         chains=method.options.chains or (4 if evidence.sweep_seconds < _QUICK_SWEEP_SECONDS else 2),
-        least_burn_in=burn_in if len(evidence.sources) == 1 else 2 * burn_in,
+        least_burn_in=burn_in if len(evidence.sources) <= 2 else 2 * burn_in,  # More studies take turns to be drawn.
         least_draws=sweeps_in(0.3, least=250, most=1000),
         most_sweeps=max(most_sweeps, _FEWEST_SWEEPS),
     )

@@ -5,7 +5,6 @@ genotypes' residuals on the covariates. Given a background of variance h and noi
 rotated residual U'(y − Xt) are independent, with the variances σ² + hd.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +16,6 @@ from betahat.data.cohort import Cohort
 from betahat.data.genotypes import Genotypes
 from betahat.data.gram import unpack_people
 from betahat.kernels import short_products
-from betahat.kernels.simd import WORDS
 from betahat.parallel import Workers
 
 MOST_PEOPLE = 6000
@@ -120,8 +118,7 @@ def relatedness(genotypes: Genotypes, tables: Singles, lanes: Indices, workers: 
 
     The values are rounded to 13 bits, and the errors of different variants average out.
     """
-    n_strips = math.ceil(len(lanes) / WORDS)
-    lower = np.zeros((n_strips, WORDS, n_strips * WORDS), np.float32)
+    sums = short_products.empty_sums(len(lanes))
 
     def add_batch(starts: range) -> None:
         words = short_products.empty_words(len(starts), len(lanes))
@@ -132,16 +129,14 @@ def relatedness(genotypes: Genotypes, tables: Singles, lanes: Indices, workers: 
             return short_products.round_run(values, float(max(values.max(), -values.min())), words, run)
 
         units = np.array(workers.map(round_run, range(len(starts))), np.float32)
-        widest_first = reversed(range(n_strips))
-        workers.map(lambda strip: short_products.add_products(words, units, strip, lower[strip]), widest_first)
+        widest_first = reversed(range(len(sums)))
+        workers.map(lambda strip: short_products.add_products(words, units, strip, sums[strip]), widest_first)
 
     starts = range(0, len(tables), short_products.RUN)
     for first in range(0, len(starts), _RUNS_AT_ONCE):
         add_batch(starts[first : first + _RUNS_AT_ONCE])
         workers.progress("Computing kinship", min(first + _RUNS_AT_ONCE, len(starts)), len(starts))
-    matrix = np.tril(lower.reshape(n_strips * WORDS, -1)[: len(lanes), : len(lanes)])
-    matrix += np.tril(matrix, -1).T
-    return matrix
+    return short_products.symmetric(sums, np.ones(len(lanes), np.float32))
 
 
 def eigenvectors_beyond(basis: Singles, matrix: Singles) -> tuple[Floats, Singles]:

@@ -34,7 +34,10 @@ MOST_SIGNAL = 2.0
 _LEAST_SD_RATIO = 1e-3
 """The lower bound of σ, as a share of its upper bound."""
 _JOINT_MOVE_INTERVAL = 3
-"""The effects move with σ once in so many draws. That costs a sweep, and gains little until the labels have changed."""
+"""With a cohort or several studies, the effects move with σ once in so many draws, since that costs about a sweep.
+
+For one study it costs a quarter of a sweep, and making the move every time halves the heritability's autocorrelation.
+"""
 
 
 class _SourceBackground(NamedTuple):
@@ -78,7 +81,8 @@ class ThinBackground:
         """Draw σ, given each source's λ and the variance of its e. This changes the effects, factors and residuals."""
         index = np.flatnonzero(state.labels == self.label)
         self._draw_keeping_effects(index, loadings, specific, state, rng)
-        if self.n_draws % _JOINT_MOVE_INTERVAL == 0:
+        is_one_study = len(likelihood.by_source) == 1 and not likelihood.evidence.cohort
+        if is_one_study or self.n_draws % _JOINT_MOVE_INTERVAL == 0:
             self._draw_with_effects(index, loadings, state, likelihood, rng)
         self.n_draws += 1
 
@@ -134,7 +138,7 @@ class ThinBackground:
         for d, source in sources.items():
             v, v_image = directions[d]
             state.effects[d][index] = t_times * source.effects + v_times * v
-            source.likelihood.residual[:] = source.residual_without - t_times * source.image - v_times * v_image
+            source.likelihood.residual -= (t_times - 1) * source.image + v_times * v_image
 
     def _draw_along(self, products: Floats, gg: float, gu: float, rng: np.random.Generator) -> tuple[float, float]:
         """Return a draw of σ and its step m(σ) − m(σ_old), given g'g and g'u.
