@@ -27,7 +27,7 @@ BlockStore: TypeAlias = Callable[[Iterable[LDBlock]], Sequence[LDBlock]]
 
 def quantise(correlation: NDArray[Any]) -> LDBlock:
     """Round correlations to the stored integers."""
-    scaled = correlation * UNIT
+    scaled = correlation * float(UNIT)
     return np.rint(scaled, out=scaled).astype(np.int16)
 
 
