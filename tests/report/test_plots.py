@@ -10,7 +10,7 @@ from scipy import stats
 
 import betahat
 from betahat.analyses.fit.results import FitData
-from betahat.report.canvas import GREY, ORANGE, SERIES
+from betahat.report.canvas import GREY, HALF, ORANGE, SERIES, drawn_at, interval_plot, log_ticks
 from betahat.report.locus_plot import LD_COLOURS
 
 GENES = pl.DataFrame(
@@ -72,6 +72,18 @@ def test_an_unresolved_peak_is_marked_named_and_coloured(fit):
     assert points(betahat.plot_locus(fit, "snp90").axes[0], LD_COLOURS[3])[:, 0] == pytest.approx([0.455])
     (section,) = [section for section in betahat.fit_page(fit).sections if section.title == "Regions"]
     assert section.elements[0].frame["nearest_gene"].to_list() == ["NEAR"]
+
+
+def test_a_narrow_forest_plot_keeps_its_labels_apart_and_whole():
+    with drawn_at(HALF):
+        figure, axes = interval_plot("Odds of an effect, relative to other genes", {"X" * 60: (1, 0.02, 20)})
+    axes.set_xscale("log")
+    log_ticks(axes.xaxis)
+    figure.draw_without_rendering()
+    ticks = [label.get_window_extent() for label in axes.get_xticklabels()]
+    assert not any(a.overlaps(b) for a, b in combinations(ticks, 2))
+    assert axes.xaxis.label.get_window_extent().x1 <= figure.bbox.x1
+    assert axes.get_yticklabels()[0].get_window_extent().x0 >= 0
 
 
 def test_crowded_labels_do_not_overlap_or_leave_the_figure():

@@ -74,7 +74,7 @@ def score(
         - `table`, with a row for each score and sample: FID, IID, score, z, percentile, name, risk (given a
           prevalence) and called, the share of the matched variants with a call. With none, the score is null.
           An MCMC fit adds score_low and score_high, and a fit to a cohort adds predicted, the trait in its own units.
-          A `reference` adds the group and far of `ancestry`.
+          A `reference` adds the columns of `ancestry`.
         - `ancestry`, with a `reference`: FID, IID, the most similar group, whether the sample is far from everyone in
           the reference, and PC1, PC2 and so on.
         - `coverage`, with a row for each score: name, variants, matched and variance_matched.

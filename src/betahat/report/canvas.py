@@ -45,6 +45,8 @@ _MAX_VECTOR_POINTS = 500
 _BAND_POINTS = 60
 _LEFT, _RIGHT, _BOTTOM, _PANEL_GAP = 0.7, 0.2, 0.5, 0.16
 """The margins, and the space between stacked axes, in inches."""
+_LEAST_DECADE = 1.3
+"""A decade of a logarithmic axis needs this many inches for labels at 2 and 5."""
 _LEGEND_ROW = 0.18
 """The height in inches of a row of a legend."""
 _LEGEND_STYLE: dict[str, Any] = {
@@ -107,7 +109,8 @@ def panels(
         stack.append(axes)
         top -= inches + _PANEL_GAP
     axes.set_xlabel(xlabel, fontsize=FONT, color=INK, va="bottom")
-    axes.xaxis.set_label_coords(0.5, 0.04, blended_transform_factory(axes.transAxes, inches_from_corner))
+    middle = min(0.5, 1 - (text_width(xlabel, FONT) / 2 - _RIGHT) / inner_width)  # A long label must not be cut off.
+    axes.xaxis.set_label_coords(middle, 0.04, blended_transform_factory(axes.transAxes, inches_from_corner))
     return figure, stack
 
 
@@ -243,7 +246,9 @@ def p_value_plot(neg_log10_p: pl.Series, inflation: float | None = None) -> Figu
 def log_ticks(axis: Axis) -> None:
     """Label a logarithmic axis with plain numbers, as many as have room."""
     low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 3000 else (1,)))
+    inches = axis.axes.bbox.size[int(axis is axis.axes.yaxis)] / axis.axes.figure.dpi
+    is_roomy = inches > _LEAST_DECADE * np.log10(high / low)
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_roomy else (1,), numticks=max(int(inches / 0.35), 3)))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(NullLocator())
 
@@ -252,7 +257,7 @@ def named_rows(xlabel: str, names: Sequence[str], title: str = "") -> tuple[Figu
     """Make axes with a labelled row for each name, from the top down. A name may have two lines."""
     most_letters = min(int(axes_width(WIDE, left=0) / 2 / text_width("X", FONT)), 48)
     labels = [[shorten(line, most_letters) for line in name.split("\n", 1)] for name in names]
-    margin = 0.25 + max(text_width(line, FONT) for label in labels for line in label)
+    margin = 0.32 + max(text_width(line, FONT) for label in labels for line in label)
     row_height = 0.06 + 0.18 * max(map(len, labels))
     height = (1.1 if title else 0.9) + len(names) * row_height
     figure, axes = canvas(xlabel, "", width=WIDE, height=height, left=margin, title=title)

@@ -15,7 +15,7 @@ from betahat.report import fit_plots
 from betahat.report.check_page import check_elements
 from betahat.report.fit_findings import cautions, findings, first_source, set_name, strongest_first, with_intervals
 from betahat.report.fit_methods import data_sentences, methods
-from betahat.report.genome_plots import has_tests, mostly_placed, plot_manhattan, plot_qq, with_genes
+from betahat.report.genome_plots import MOST_RINGS, has_tests, mostly_placed, plot_manhattan, plot_qq, with_genes
 from betahat.report.locus_plot import LOCUS_IS_PLACED, plot_locus
 from betahat.report.page import (
     Element,
@@ -123,7 +123,7 @@ def manhattan_caption(fit: Fit, source: str) -> str:
             f"Above: single-SNP tests in {source}, with a line at p = 5e-8 and each locus's lead variant in "
             "orange. Below: each variant's posterior inclusion probability (PIP), given all the others."
         )
-    if fit.has_credible_sets and len(fit.loci):
+    if fit.has_credible_sets and 0 < len(fit.loci) <= MOST_RINGS:
         caption += " Variants in LD share a signal's PIP, so a ring marks the probability of each whole credible set."
     if fit.regions is not None and fit.regions["unresolved"].count():
         caption += " A peak that no locus accounts for is marked too, and has no orange below it."

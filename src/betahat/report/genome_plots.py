@@ -21,6 +21,8 @@ GENOME_WIDE = -math.log10(5e-8)
 P_LABEL = "−log₁₀ p"
 MOST_PEAKS = 1000
 """A study's peaks are sought until there are this many."""
+MOST_RINGS = 100
+"""With more credible sets than this, their rings would hide the PIPs."""
 _UNPLACED_SHARE = 0.06
 """The variants with no position take this share of the genome's length."""
 _PEAK_DISTANCE = 1_000_000
@@ -94,7 +96,7 @@ def plot_manhattan(fit: Fit | Study, *, genes: pl.DataFrame | None = None) -> Fi
 
     The dashed line is at p = 5e-8. Orange marks the lead variant of each locus, and each peak that has no locus. The
     strongest are labelled by their nearest gene, or else by their id. In the lower panel the credible sets are orange,
-    and a ring marks the probability of each set as a whole.
+    and a ring marks the probability of each set as a whole, unless there are over 100.
 
     Args:
         fit: The result of `fit` or `read_fit`, or a `Study` from `gwas`, `meta` or `read_study`.
@@ -157,7 +159,7 @@ def _draw_posterior(genome: GenomeAxes, fit: Fit, leads: pl.DataFrame) -> None:
     in_set = fit.variants["id"].is_in(members.implode()).fill_null(False).to_numpy()
     scatter(axes, genome.x[in_set], pip[in_set], ORANGE, 3.5)
     sets = leads.drop_nulls("probability")
-    if len(sets):
+    if 0 < len(sets) <= MOST_RINGS:
         x = genome.x[sets["row"].to_numpy()]
         axes.vlines(x, 0, sets["probability"], color=ORANGE, lw=0.5, alpha=0.5, zorder=1)
         axes.plot(x, sets["probability"], "o", color=ORANGE, mfc="none", ms=5.5, mew=0.8)

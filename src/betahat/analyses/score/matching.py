@@ -149,6 +149,8 @@ def _likely_cause(weights: Weights, found: Counting) -> str:
 
 def _fill_frequencies(table: pl.DataFrame, reference: Genotypes, counting: Counting) -> pl.DataFrame:
     """Give the reference panel's frequency of the effect allele to each weight that has no training frequency."""
+    if not table["frequency"].has_nulls():
+        return table
     rows, variants, base, slope = (column.to_numpy() for column in counting.terms)
     panel = reference.take_variants(variants)
     mean, _, n_missing = panel.moments
