@@ -3,6 +3,7 @@
 The study has 40,000 people, and LD comes from 500 others. `covering` is the share of sets with a causal variant, and
 `share` is the accuracy of the scoring file in new people. SuSiE-RSS gets the dense statistics and the same panel, in
 each LD block with a p below 5e-8. `paired` is a set's mean size at the causal variants that both programs hold.
+Fits take two chains of 500 sweeps.
 """
 
 import sys
@@ -12,27 +13,16 @@ import numpy as np
 import peers
 import polars as pl
 import realistic
-from coalescent import compact, run_study
 from scoring import Results, arguments, credible_sets
 from summary_sets import paired
 
 import betahat
-from betahat.analyses.simulate import phenotypes
 from betahat.data.weights import scored
 
 TRAITS = "height-like", "lipid-like"
 SIGNIFICANT_Z = 5.45
-
-
-def draw(trait, seed):
-    """The true effects, and a study of every variant."""
-    architecture, people = realistic.TRAITS[trait], realistic.population()
-    rng = np.random.default_rng([seed, architecture.causal])
-    beta = realistic.draw_effects(architecture, rng)
-    values = phenotypes.draw_trait(people, beta, architecture.heritability + architecture.largest, rng)
-    studied = np.arange(realistic.STUDY)
-    study = run_study("study", people.take_people(studied), values[studied])
-    return SimpleNamespace(beta=beta, variants=people.variants, study=study)
+ONE = betahat.Workers(1)
+SHORT = betahat.FitOptions(chains=2, max_iterations=500)
 
 
 def measure_sets(data, sets):
@@ -63,24 +53,24 @@ def susie_sets(data, panel, ld):
 def main():
     given = arguments(__doc__, 3)
     results = Results()
-    first = realistic.STUDY + realistic.COHORT
-    panel = compact(realistic.population().take_people(first + np.arange(realistic.PANEL)))
+    panel = realistic.dense_panel()
     on_array = realistic.sites()["on_array"].to_numpy()
-    dense_ld, array_ld = betahat.build_ld(panel), betahat.build_ld(panel.take_variants(on_array))
-    for trait in TRAITS:
-        for seed in range(given.first, given.first + given.seeds):
-            data = draw(trait, seed)
+    dense_ld, array_ld = (betahat.build_ld(each, workers=ONE) for each in (panel, panel.take_variants(on_array)))
+    for seed in range(given.first, given.first + given.seeds):
+        for trait in TRAITS:
+            data = realistic.dense(trait, seed)
             typed = pl.col("id").is_in(data.variants["id"].filter(on_array).implode())
             array_study = betahat.Study("study", data.study.table.filter(typed))
             for method, ld in ("array study, array panel", array_ld), ("array study, dense panel", dense_ld):
-                fit = betahat.fit(array_study, ld=ld, seed=seed)
+                fit = betahat.fit(array_study, ld=ld, seed=seed, options=SHORT, workers=ONE)
                 row = measure_sets(data, credible_sets(data, fit.loci))
                 results.add(trait, method, seed, row | {"share": array_share(data, fit)})
-            ours = credible_sets(data, betahat.fit(data.study, ld=dense_ld, seed=seed).loci)
+            ours = credible_sets(data, betahat.fit(data.study, ld=dense_ld, seed=seed, options=SHORT, workers=ONE).loci)
             theirs = susie_sets(data, panel, dense_ld)
             both = paired(data, ours, theirs)
             for method, sets, size in ("dense study", ours, both["ours"]), ("SuSiE", theirs, both["theirs"]):
                 results.add(trait, method, seed, measure_sets(data, sets) | {"paired": size / max(both["both"], 1)})
+            print(*results.rows[-4:], sep="\n", flush=True)
     results.show()
     for trait in TRAITS:
         for method in "array study, dense panel", "dense study":

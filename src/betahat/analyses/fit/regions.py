@@ -13,6 +13,7 @@ import polars as pl
 from betahat.analyses.fit.loci import GENOME_ORDER
 from betahat.analyses.fit.neighbours import Neighbours
 from betahat.arrays import Floats, Indices
+from betahat.data.harmonise.candidates import take_rows
 
 GENOME_WIDE = -math.log10(5e-8)
 """The −log₁₀ p above which an association is genome-wide significant."""
@@ -30,7 +31,7 @@ def find_regions(
     """Return `Fit.regions`, and a table of each `locus` with its `region`. `members` is from `set_members`."""
     signals = pl.DataFrame(list(_signals(variants, members, neighbours)), _SIGNAL_SCHEMA, orient="row")
     points = signals.with_row_index("signal").explode("row").drop_nulls("row")
-    points = points.hstack(variants.select("id", "chrom", "pos", "neg_log10_p", "pip")[points["row"]])
+    points = points.hstack(take_rows(variants.select("id", "chrom", "pos", "neg_log10_p", "pip"), points["row"]))
     points = points.with_columns(start=pl.min("pos").over("signal"), end=pl.max("pos").over("signal"))
     points = points.sort(*GENOME_ORDER, "signal", nulls_last=True)
     gap = pl.col("start") - pl.col("end").cum_max().shift().over("chrom")
