@@ -42,8 +42,10 @@ def follow(text, folder):
     return names
 
 
-def recipe(number):
-    return (ROOT / "docs/recipes.md").read_text(encoding="utf-8").split("\n## ")[number]
+def recipe(which):
+    """The recipe with this number, or whose title starts so."""
+    recipes = (ROOT / "docs/recipes.md").read_text(encoding="utf-8").split("\n## ")
+    return recipes[which] if isinstance(which, int) else next(each for each in recipes if each.startswith(which))
 
 
 def summary(folder):
@@ -145,14 +147,22 @@ def test_a_breeding_panel(tmp_path):
 
 def test_two_ancestries(tmp_path):
     deliveries.two_ancestries(tmp_path)
-    recipes = (ROOT / "docs/recipes.md").read_text(encoding="utf-8").split("\n## ")
-    follow(next(each for each in recipes if each.startswith("Studies of two ancestries")), tmp_path)
+    follow(recipe("Studies of two ancestries"), tmp_path)
     fit = betahat.read_fit(tmp_path / "both")
     assert list(fit.ancestries) == ["eur", "afr"]
     assert {"snp11", "snp91"} <= set(fit.loci["credible_set"])
     patients = betahat.read_genotypes(tmp_path / "patients")
     truth = betahat.score(patients, patients.variants.with_columns(weight=deliveries.TWO_ANCESTRY_EFFECTS))
     assert np.corrcoef(table(tmp_path / "afr_scores.tsv")["score"], truth.table["score"])[0, 1] > 0.98
+
+
+def test_the_whole_genome_with_annotations(tmp_path):
+    deliveries.annotated_genome(tmp_path)
+    follow(recipe("The whole genome"), tmp_path)
+    pip = dict(table(tmp_path / "genome/variants.tsv").select("id", "pip").rows())
+    assert pip["snp11"] > 2 * pip["snp12"]
+    assert "snp11" in table(tmp_path / "genome/credible_sets.tsv")["id"]
+    assert summary(tmp_path / "genome")["parameters"]["annotations"][0]["log_odds"] > 1
 
 
 def anchors(page):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from foreign_ld import write_polyfun
+from foreign_ld import write_gctb, write_polyfun
 from panels import linked_copies, panel
 
 import betahat
@@ -161,3 +161,15 @@ def two_ancestries(folder):
         betahat.write_ssf(study, folder / f"{study.name}.tsv.gz")
         betahat.write_bed(genotypes, folder / f"panel_{study.name}")
     betahat.write_bed(genotypes, folder / "patients")
+
+
+def annotated_genome(folder):
+    """Every causal variant is in `coding`. One of them, snp11, has a twin that only the annotation tells it from."""
+    study, genotypes = next(two_ancestry_data())
+    genotypes = genotypes.take_variants(genotypes.moments.variance > 0)
+    variants = genotypes.variants.with_columns(frequency=genotypes.moments.mean / 2)
+    betahat.write_ssf(study, folder / "gwas.tsv.gz")
+    write_gctb(folder / "ukbEUR_Imputed", np.corrcoef(genotypes.to_array().T), variants, 500, [20, 20, 18, *[20] * 7])
+    table = variants.select(CHR="chrom", SNP="id", BP="pos", A1="effect_allele", A2="other_allele")
+    coding = TWO_ANCESTRY_EFFECTS[variants["pos"].to_numpy() // 1000 - 1] != 0
+    table.with_columns(base=1, coding=1 * coding).write_parquet(folder / "baseline.1.annot.parquet")
