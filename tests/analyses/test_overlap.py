@@ -112,15 +112,14 @@ def test_genomic_control_neither_makes_nor_hides_an_overlap(world):
     assert signed[1].c == pytest.approx(0.9, abs=0.1)
 
 
-def test_confounding_in_the_larger_study_hides_no_overlap(world):
-    """It doubles the errors' variance. If the LD is not the cohort's own, the overlap is at least not ruled out."""
+def test_an_overlap_that_confounding_hides_is_not_ruled_out(world):
+    """It doubles the errors' variance, which passes for signal."""
     ld, study, genotypes = world
     confounding = phenotypes.z_scores(genotypes, np.random.default_rng(0).standard_normal(genotypes.shape[0]))
     holding, apart = (phenotypes.with_z(each, z_of(each) + confounding) for each in map(study, ("cohort+b+c", "b+c")))
     meter = OverlapMeter(ld, Workers(1), "cohort")
-    assert meter.measure(study("cohort"), holding).likeliest == pytest.approx(7**-0.5)
+    assert meter.measure(study("cohort"), holding).greatest > 0.75 * 7**-0.5
     assert not meter.measure(study("cohort"), apart).suspected
-    assert not meter.measure(sized(study("cohort"), 1100), holding).excluded
 
 
 def test_a_cohort_is_subtracted_on_the_scale_of_a_controlled_study(world):

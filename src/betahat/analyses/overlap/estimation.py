@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from betahat.analyses.overlap.genomic_control import cohort_variance, error_variance
-from betahat.analyses.overlap.signed import signed_estimate
+from betahat.analyses.overlap.signed import UNSUITED_LD, signed_estimate
 from betahat.analyses.overlap.subtraction import median_size
 from betahat.analyses.overlap.unsigned import tapers, unsigned_estimate
 from betahat.analyses.overlap.weighing import Estimate, Overlap, inside_c, weigh
@@ -26,9 +26,6 @@ _MEASURING_WINDOWS = 512
 
 _SAME_SIZE = 0.05
 """A source whose size is within this share of the LD panel's is taken to be that panel, as a cohort often is."""
-
-_UNSUITED_LD = 0.6
-"""If a cohort's conditional z-scores vary less than this, the LD cannot tell whether a study was controlled."""
 
 _Weigh = Callable[[Estimate | None], Overlap]
 
@@ -62,7 +59,7 @@ class OverlapMeter:
 
         def estimate_in(windows: Windows) -> Estimate | None:
             unit = cohort_variance(a, windows) if a.name == self._cohort_name else 1.0
-            variance_b = self._error_variance(b) if unit > _UNSUITED_LD else 1.0
+            variance_b = self._error_variance(b) if unit > UNSUITED_LD else 1.0
             return signed_estimate(a, b, self._error_variance(a), variance_b, windows, a_is_panel, unit)
 
         overlap = weighed(estimate_in(screening))

@@ -18,6 +18,9 @@ from betahat.arrays import Floats
 from betahat.data.study import Study
 from betahat.stats.jackknife import jackknife_error, leave_one_out
 
+UNSUITED_LD = 0.6
+"""If a cohort's conditional z-scores vary less than this, the size of a study's shows neither its signal nor its λ."""
+
 _SIGNAL_ERROR = 0.1
 """The systematic error in the shared signal, as a share of it. The jackknife cannot see this."""
 _MOST_SYSTEMATIC_ERROR = 0.025
@@ -26,6 +29,8 @@ _NOISY = 1.1
 """A study is noisy if conditioning multiplies its mean square by more than this."""
 _EVEN_TRUST = 0.5
 """The measured slope and its bound count equally when conditioning removes this much signal for each unit it leaves."""
+_USUAL_LEFTOVER = 0.25
+"""Conditioning seldom leaves more than this much signal for each unit that it removes, if there is LD."""
 _SIGNAL_MARGIN = 3
 """The weaker study's signal is raised smoothly, so that an estimate of 0 counts as half this many standard errors."""
 
@@ -51,7 +56,7 @@ def signed_estimate(
     """Estimate c, given the variance of each study's errors, and whether a's samples gave the LD.
 
     `unit` is the variance of the errors of a's conditional z-scores, where that is known. Samples that are in both
-    studies bring it into E ab too.
+    studies bring it into E ab too. An excess over 1 is from relatives if a gave the LD, and otherwise counts as signal.
     """
     z = windows.gather(a) / variance_a**0.5, windows.gather(b) / variance_b**0.5
     window_sums = windows.moments(*z)
@@ -68,18 +73,18 @@ def signed_estimate(
     sign = 1.0 if conditional.ab[0] >= 0 else -1.0  # Shared samples give c < 0 if the traits correlate negatively.
     ratio = leftover_ratio(sums[0], np.inf if a_is_panel else windows.panel_size)  # LD is exact for its own samples.
     signal = _shared_signal(marginal, conditional, sign, ratio)
-    # Whatever else inflates a study, such as confounding, passes for signal there. LD bounds how much really is.
-    by_ld = signal if ratio >= MOST_LEFTOVER else np.minimum(signal, ratio * _removed(marginal, conditional, sign))
-    if a_is_panel:  # The LD is right for a, so its signal keeps to that bound, whatever b's does.
-        signal = by_ld
-    estimates = (sign * conditional.ab - signal) / max(unit, 1)
+    # Confounding passes for signal there. Unlike signal, it does not go with more that conditioning removes.
+    usual_signal = max(ratio, _USUAL_LEFTOVER) * _removed(marginal, conditional, sign)
+    if unit < UNSUITED_LD:
+        signal = np.minimum(signal, usual_signal)
+    estimates = (sign * conditional.ab - signal) / (max(unit, 1) if a_is_panel else 1)
     size = float(np.clip(estimates[0], 0, 1))
 
     systematic_error = _SIGNAL_ERROR * signal[0]
     if not controlled:  # Under genomic control, the errors' variance is only as sure as the signal.
         systematic_error = min(systematic_error, _MOST_SYSTEMATIC_ERROR)
     se = float(np.hypot(jackknife_error(estimates), systematic_error))
-    most = float(sign * conditional.ab[0] - by_ld[0])
+    most = float(sign * conditional.ab[0] - usual_signal[0]) if ratio < MOST_LEFTOVER else 0.0
     return Estimate(sign * size if size else 0.0, se, n_blocks, scale=(variance_b / variance_a) ** 0.5, most=most)
 
 
