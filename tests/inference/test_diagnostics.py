@@ -49,6 +49,7 @@ def test_chains_that_keep_a_signal_on_different_tags_have_not_converged():
     assert judge(chains, 30, last=False)[0]
     for tag, chain in enumerate(chains):
         chain.signals = [np.array([tag])] * len(chain.signals)
-    converged, figures = judge(chains, 30, last=False)
+    converged, figures, slow_blocks = judge(chains, 30, last=False)
     assert not converged
+    assert slow_blocks.tolist() == [0]
     assert figures["r_hat"] < 1.05 < figures["pip_r_hat"]

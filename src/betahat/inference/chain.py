@@ -7,6 +7,7 @@ import numpy as np
 from betahat.arrays import Floats, Indices
 from betahat.inference.draws import SpacedDraws
 from betahat.inference.model_state import ModelState, sweep_together
+from betahat.inference.slow_loci import SlowLoci
 from betahat.kernels.state import ABSENT, PRESENT
 from betahat.kernels.sweep import Step
 from betahat.parallel import Workers
@@ -39,6 +40,7 @@ class Chain:
         parameters: For every recorded sweep, the model's parameters.
         signals: For evenly spaced recorded sweeps, the variants with a detectable effect.
         draws: For a few of them, every effect.
+        slow_loci: The loci that get extra moves.
     """
 
     def __init__(self, model_state: ModelState, rng: np.random.Generator, chromosomes: Indices) -> None:
@@ -47,10 +49,17 @@ class Chain:
         self.chromosomes = chromosomes
         self.heritability: list[Floats] = []
         self.n_causal: list[int] = []
+        self.slow_loci = SlowLoci(model_state)
+        self.clear_record()
+
+    def clear_record(self) -> None:
+        """Make all the sweeps so far part of the burn-in."""
         self.parameters: list[dict[str, Any]] = []
         self.signals: list[Indices] = []
         self.draws = SpacedDraws()
         self._thinning = 1
+        self.model_state.state.posterior[:] = 0
+        self.model_state.likelihood.by_source[0].clear_record()
 
     @property
     def n_sweeps(self) -> int:
@@ -67,7 +76,8 @@ class Chain:
         """Draw the effects, then the prior's parameters, then the first source's noise."""
         model_state = self.model_state
         state = model_state.state
-        sweep_together([model_state], self._next_step(record), workers)
+        sweep_together([model_state], self._next_step(record), workers, self.slow_loci.segments)
+        self.slow_loci.draw(self.rng)
         self.n_causal.append(int(np.count_nonzero(state.labels >= model_state.prior.backgrounds)))
         if not record:
             model_state.temper(max(1 / self.n_sweeps**_TEMPERING_DECAY, _LEAST_TEMPERING_RATE))
@@ -110,6 +120,11 @@ class Chain:
 def heritabilities(chains: list[Chain], start: int) -> Floats:
     """Return the total heritability from sweep `start` on, as (chains, sweeps)."""
     return np.array([np.sum(chain.heritability[start:], axis=1) for chain in chains])
+
+
+def pips_by_chain(chains: list[Chain]) -> Floats:
+    """Return the first source's PIPs so far, as (chains, variants)."""
+    return np.array([averages(chain.model_state.state.posterior[0])[:, PRESENT] for chain in chains])
 
 
 def averages(sums: Floats) -> Floats:

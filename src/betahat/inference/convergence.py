@@ -3,13 +3,15 @@
 They must agree on the heritability, on the PIPs of the loci that they found, and on the polygenic score.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from betahat.arrays import Floats
-from betahat.inference.chain import Chain, averages, heritabilities
+from betahat.arrays import Floats, Indices
+from betahat.inference.chain import Chain, averages, heritabilities, pips_by_chain
 from betahat.inference.credible_sets import credible_sets
 from betahat.inference.diagnostics import effective_samples, r_hat
-from betahat.kernels.state import MEAN, PRESENT
+from betahat.kernels.state import MEAN
 from betahat.model.evidence.cohort import background_effects
 
 R_HAT = 1.05
@@ -22,6 +24,17 @@ DISAGREEMENT = 0.02
 """The Monte Carlo variance of the polygenic score must be below this share of the score's variance."""
 WARM_R_HAT = 1.2
 """Below this R-hat a burn-in may end. It is also the limit for vectors of parameters, of which the worst is judged."""
+_SURE = 0.95
+"""A chain is sure of a variant to which it gives this PIP."""
+
+
+class Verdict(NamedTuple):
+    """Whether the chains have converged, and the diagnostics behind that."""
+
+    converged: bool
+    diagnostics: dict[str, float]
+    slow_blocks: Indices
+    """The LD blocks with a locus on which the chains do not yet agree."""
 
 
 def _mean_effects(chain: Chain) -> Floats:
@@ -55,24 +68,34 @@ def _score_disagreement(chains: list[Chain]) -> float:
     return monte_carlo_variance / (sum_of_squares(average) + 1)
 
 
-def _lead_indicators(chains: list[Chain]) -> Floats:
-    """Return whether the lead variant of each credible set has an effect, as (loci, chains, draws)."""
+def _lead_indicators(chains: list[Chain]) -> tuple[Indices, Floats]:
+    """Return the lead variants, and whether each has an effect, as (leads, chains, draws).
+
+    They are the lead of each credible set, and any variant of which one chain is sure. If the others are not, it may be
+    in no set.
+    """
     draws = [np.atleast_2d(draw)[0] for chain in chains for draw in chain.signals]
-    pip = np.mean([averages(chain.model_state.state.posterior[0])[:, PRESENT] for chain in chains], axis=0)
-    sets = credible_sets(pip, draws, chains[0].model_state.evidence)
-    leads = np.array([credible_set.members[0] for credible_set in sets], np.int32)
+    pips = pips_by_chain(chains)
+    sets = credible_sets(pips.mean(axis=0), draws, chains[0].model_state.evidence)
+    set_leads = np.array([credible_set.members[0] for credible_set in sets], np.int32)
+    leads = np.union1d(set_leads, np.flatnonzero(pips.max(axis=0) >= _SURE))
     present = np.array([np.isin(leads, draw) for draw in draws], float)
-    return present.T.reshape(len(leads), len(chains), len(draws) // len(chains))
+    return leads, present.T.reshape(len(leads), len(chains), len(draws) // len(chains))
 
 
-def _pip_diagnostics(chains: list[Chain]) -> dict[str, float]:
-    indicators = _lead_indicators(chains)
-    if not len(indicators):
-        return {}
-    return {
-        "pip_r_hat": float(np.quantile(r_hat(indicators), PIP_QUANTILE)),
-        "pip_effective_samples": float(np.quantile(effective_samples(indicators), 1 - PIP_QUANTILE)),
+def _pip_diagnostics(chains: list[Chain]) -> tuple[dict[str, float], Indices]:
+    """Return the diagnostics of the lead variants, and the blocks in which one of them misses a bound."""
+    leads, indicators = _lead_indicators(chains)
+    if not len(leads):
+        return {}, leads
+    r_hats = r_hat(indicators)
+    sizes = effective_samples(indicators)
+    diagnostics = {
+        "pip_r_hat": float(np.quantile(r_hats, PIP_QUANTILE)),
+        "pip_effective_samples": float(np.quantile(sizes, 1 - PIP_QUANTILE)),
     }
+    slow_leads = leads[(r_hats >= R_HAT) | (sizes < EFFECTIVE_SAMPLES)]
+    return diagnostics, np.unique(np.searchsorted(chains[0].model_state.evidence.bounds, slow_leads, "right") - 1)
 
 
 def _agree_on(name: str, chains: list[Chain]) -> bool:
@@ -81,16 +104,18 @@ def _agree_on(name: str, chains: list[Chain]) -> bool:
     return bool((r_hat(draws.transpose(2, 0, 1)) < WARM_R_HAT).all())
 
 
-def judge(chains: list[Chain], burn_in: int, *, last: bool) -> tuple[bool, dict[str, float]]:
-    """Return whether the chains have converged, and the diagnostics behind that verdict.
+def judge(chains: list[Chain], burn_in: int, *, last: bool) -> Verdict:
+    """Judge whether the chains have converged.
 
     The heritability is quickest to judge. If it fails, the other diagnostics are computed only the `last` time.
     """
     heritability = heritabilities(chains, burn_in)
     diagnostics = {"r_hat": float(r_hat(heritability)), "effective_samples": float(effective_samples(heritability))}
     heritability_agrees = diagnostics["r_hat"] < R_HAT and diagnostics["effective_samples"] >= EFFECTIVE_SAMPLES
+    slow_blocks = np.empty(0, np.int64)
     if heritability_agrees or last:
-        diagnostics |= _pip_diagnostics(chains)
+        of_pips, slow_blocks = _pip_diagnostics(chains)
+        diagnostics |= of_pips
         diagnostics["disagreement"] = _score_disagreement(chains)
     converged = (
         heritability_agrees
@@ -99,4 +124,4 @@ def judge(chains: list[Chain], burn_in: int, *, last: bool) -> tuple[bool, dict[
         and diagnostics["disagreement"] < DISAGREEMENT
         and all(_agree_on(name, chains) for name in chains[0].model_state.watched)
     )
-    return converged, diagnostics | {"burn_in": burn_in, "chains": len(chains)}
+    return Verdict(converged, diagnostics | {"burn_in": burn_in, "chains": len(chains)}, slow_blocks)

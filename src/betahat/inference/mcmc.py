@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from betahat.arrays import Indices
-from betahat.inference.chain import Chain, averages, heritabilities
-from betahat.inference.convergence import WARM_R_HAT, judge
+from betahat.inference.chain import Chain, averages, heritabilities, pips_by_chain
+from betahat.inference.convergence import WARM_R_HAT, Verdict, judge
 from betahat.inference.diagnostics import r_hat
 from betahat.inference.draws import pooled
 from betahat.inference.model_state import ModelState, sweeps_at_once
@@ -67,14 +67,32 @@ class _Sampler:
         """Add rounds until the chains roughly agree or have used a third of their sweeps, and return the length."""
         while self.burn_in is None:
             self.run_to_goal(workers, checkpoint)
-            has_room = self.goal + ROUND <= schedule.most_sweeps // 3
-            if has_room and r_hat(heritabilities(self.chains, self.goal // 2)) > WARM_R_HAT:
+            if self._has_room_to_burn_in(schedule) and r_hat(heritabilities(self.chains, self.goal // 2)) > WARM_R_HAT:
                 self.goal += ROUND
             else:
                 _share_study_weights(self.chains)
                 self.burn_in = self.goal
                 self.goal = min(self.goal + schedule.least_draws, schedule.most_sweeps)
         return self.burn_in
+
+    def lengthen(self, verdict: Verdict, schedule: Schedule) -> None:
+        """Add a quarter more draws, with extra moves for slow loci. If a chain was stuck at one, burn in again."""
+        assert self.burn_in is not None
+        if len(verdict.slow_blocks):
+            pip = pips_by_chain(self.chains).mean(axis=0)
+            for chain in self.chains:
+                chain.slow_loci.add(verdict.slow_blocks, pip)
+        if verdict.diagnostics.get("pip_r_hat", 1) > WARM_R_HAT and self._has_room_to_burn_in(schedule):
+            for chain in self.chains:
+                chain.clear_record()
+            self.burn_in = None
+            self.goal += ROUND
+        else:
+            n_rounds = max(1, (self.goal - self.burn_in) // (4 * ROUND))
+            self.goal = min(self.goal + n_rounds * ROUND, schedule.most_sweeps)
+
+    def _has_room_to_burn_in(self, schedule: Schedule) -> bool:
+        return self.goal + ROUND <= schedule.most_sweeps // 3
 
     def run_to_goal(self, workers: Workers, checkpoint: Checkpoint) -> None:
         """Advance every chain to the goal, a piece at a time."""
@@ -118,17 +136,16 @@ def sample(
     workers = workers.holding(sampler.chains[0].model_state.evidence)
     checkpoint = workers.checkpoint(key)
     sampler = checkpoint.load() or sampler
-    burn_in = sampler.finish_burn_in(schedule, workers, checkpoint)
     while True:
+        burn_in = sampler.finish_burn_in(schedule, workers, checkpoint)
         sampler.run_to_goal(workers, checkpoint)
         at_limit = sampler.goal >= schedule.most_sweeps
-        converged, diagnostics = judge(sampler.chains, burn_in, last=at_limit)
-        if converged or at_limit:
+        verdict = judge(sampler.chains, burn_in, last=at_limit)
+        if verdict.converged or at_limit:
             break
-        n_rounds = max(1, (sampler.goal - burn_in) // (4 * ROUND))  # Add a quarter more draws before judging again.
-        sampler.goal = min(sampler.goal + n_rounds * ROUND, schedule.most_sweeps)
+        sampler.lengthen(verdict, schedule)
     workers.progress("Sampling", sampler.goal, sampler.goal)
-    return _summarise(sampler.chains, burn_in, converged, diagnostics)
+    return _summarise(sampler.chains, burn_in, verdict)
 
 
 def _share_study_weights(chains: list[Chain]) -> None:
@@ -138,7 +155,7 @@ def _share_study_weights(chains: list[Chain]) -> None:
         chain.model_state.likelihood.study_precision[:] = shared
 
 
-def _summarise(chains: list[Chain], burn_in: int, converged: bool, diagnostics: dict[str, float]) -> Posterior:
+def _summarise(chains: list[Chain], burn_in: int, verdict: Verdict) -> Posterior:
     """Pool the chains. The first chain's sums are overwritten, to save memory."""
     first = chains[0].model_state
     sums = first.state.posterior
@@ -166,8 +183,8 @@ def _summarise(chains: list[Chain], burn_in: int, converged: bool, diagnostics: 
             "heritability": heritabilities(chains, 0),
             "causal": np.array([chain.n_causal for chain in chains], float),
         },
-        converged=converged,
+        converged=verdict.converged,
         iterations=chains[0].n_sweeps,
-        diagnostics=diagnostics,
+        diagnostics=verdict.diagnostics,
         draws=pooled([chain.draws for chain in chains]),
     )

@@ -244,7 +244,6 @@ def _update_block(
 ) -> None:
     """Update one block: choose the variants to visit, update each, and keep a cohort's residual in step."""
     site, sums, tile, stream, trio, _, chances, large = scratch
-    open_stream(stream, step.key, b)
     totals.divergence[b] = 0
     for d in range(len(site.a)):
         totals.squares[d, b] = totals.variance_term[d, b] = 0
@@ -283,7 +282,7 @@ def sweep(
     step: Step,
     board: Board,
 ) -> Floats:
-    """Update the blocks in `which`, in order, as the leader of the team on `board`.
+    """Update the blocks in `which`, in order, as the leader of the team on `board`. A block may be repeated.
 
     Changes the residuals, `state` and `totals`. Returns the sums of `site.tally`, which only VB fills.
     """
@@ -301,6 +300,9 @@ def sweep(
         np.empty(widest),
         np.empty(widest, np.int64),
     )
-    for b in which:
+    repeat = 0
+    for i, b in enumerate(which):
+        repeat = repeat + 1 if i and b == which[i - 1] else 0
+        open_stream(scratch.stream, step.key, b + repeat * len(blocks.guides))
         _update_block(b, blocks, cohort, mixture, state, totals, step, scratch, board)
     return scratch.sums

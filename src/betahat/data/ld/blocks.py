@@ -27,8 +27,7 @@ BlockStore: TypeAlias = Callable[[Iterable[LDBlock]], Sequence[LDBlock]]
 
 def quantise(correlation: NDArray[Any]) -> LDBlock:
     """Round correlations to the stored integers."""
-    scaled = correlation * float(UNIT)
-    return np.rint(scaled, out=scaled).astype(np.int16)
+    return np.rint(correlation * UNIT).astype(np.int16)
 
 
 def on_disk(blocks: Iterable[LDBlock]) -> list[LDBlock]:

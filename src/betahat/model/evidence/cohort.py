@@ -296,6 +296,10 @@ class CohortLikelihood(SourceLikelihood):
         if self.polygenic:
             self.polygenic.record()
 
+    def clear_record(self) -> None:
+        if self.polygenic:
+            self.polygenic.recorded[:] = 0
+
     def heritability(self, effects: Floats) -> Floats:
         """The total is Var(Xt + u)/(Var(Xt + u) + σ²).
 

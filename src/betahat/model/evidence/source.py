@@ -184,6 +184,9 @@ class SourceLikelihood(ABC):
     def record(self) -> None:  # noqa: B027
         """Count the present draw towards the posterior of whatever is integrated out."""
 
+    def clear_record(self) -> None:  # noqa: B027
+        """Forget the draws that were counted."""
+
     def update_noise(self, rng: np.random.Generator | None) -> None:  # noqa: B027
         """Draw the noise parameters or, with no generator, maximise the ELBO over them."""
 
