@@ -1,8 +1,15 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# Two processes share the cores, and BLAS's idle threads would spin on them. NumPy has not been imported yet.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+FIRST = ("tests/cli/test_docs.py", "tests/formats/text", "tests/formats/genotypes", "tests/formats/sumstats")
+"""One process compiles the fit's kernels for the manual, while the other tests what needs none of them."""
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -15,6 +22,16 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the real data in ../shared/data")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: next((k for k, start in enumerate(FIRST) if item.nodeid.startswith(start)), len(FIRST)))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking all the libraries' objects again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)

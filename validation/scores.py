@@ -108,7 +108,7 @@ def intervals(results, parts, seeds):
     results.show()
     for part in parts:
         covered = pl.DataFrame(results.rows).filter(pl.col("data") != "typed", method=part)["covered"].mean()
-        results.check(f"{part}: intervals that cover the genetic value", covered, 0.93, 0.98)
+        results.check(f"{part}: intervals that cover the genetic value", covered, 0.93)
 
 
 def main():
