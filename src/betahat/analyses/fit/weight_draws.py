@@ -15,9 +15,11 @@ Only one span of variants is unpacked at a time, so u₀ is made twice: once for
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from betahat.analyses.fit.solve import Model
 from betahat.analyses.fit.trait_scale import per_allele_factor
@@ -55,7 +57,7 @@ def weight_draws(model: Model, posterior: Posterior, workers: Workers) -> pl.Dat
         by_span = effects_by_span(posterior.draws, spans)
 
     def packed(run: range, span: slice, draws: Singles) -> pl.DataFrame:
-        effects = np.vstack([mean[span], draws.T], dtype=np.float32).T
+        effects: NDArray[Any] = np.vstack([mean[span], draws.T], dtype=np.float32).T
         if inputs.typed is None or inputs.ld is None:
             return pack_draws(effects * per_allele[span, None].astype(np.float32))
         effects = onto_typed(effects, inputs.ld, inputs.typed, run)
@@ -96,7 +98,9 @@ def cohort_draws(
                 effects += normals * sd * np.sqrt(kinship.shares[span, None], dtype=np.float32)
             yield np.arange(span.start, span.stop), effects
 
-    fitted = sum(genotypes.combine(tables, effects, workers, index) for index, effects in uncorrected())
+    fitted = np.zeros((genotypes.shape[0], len(draws)))
+    for index, effects in uncorrected():
+        fitted += genotypes.combine(tables, effects, workers, index)
     if kinship:
         alpha = _correction(source, backgrounds, fitted, rng)
     if structure:
