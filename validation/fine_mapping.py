@@ -2,7 +2,8 @@
 
 The study has 40,000 people, and LD comes from 500 others. `covering` is the share of sets with a causal variant, and
 `share` is the accuracy of the scoring file in new people. SuSiE-RSS gets the dense statistics and the same panel, in
-each LD block with a p below 5e-8. `paired` is a set's mean size at the causal variants that both programs hold.
+each LD block with a p below 5e-8. Its sets cover less often, so betahat's are also made at lower nominal levels.
+`both` counts the causal variants that both programs hold, and `ours` and `theirs` sum the sizes of their sets.
 Fits take two chains of 500 sweeps.
 """
 
@@ -14,7 +15,7 @@ import peers
 import polars as pl
 import realistic
 from scoring import Results, arguments, credible_sets
-from summary_sets import paired
+from summary_sets import paired, sets_by_level
 
 import betahat
 from betahat.data.weights import scored
@@ -65,15 +66,16 @@ def main():
                 fit = betahat.fit(array_study, ld=ld, seed=seed, options=SHORT, workers=ONE)
                 row = measure_sets(data, credible_sets(data, fit.loci))
                 results.add(trait, method, seed, row | {"share": array_share(data, fit)})
-            ours = credible_sets(data, betahat.fit(data.study, ld=dense_ld, seed=seed, options=SHORT, workers=ONE).loci)
             theirs = susie_sets(data, panel, dense_ld)
-            both = paired(data, ours, theirs)
-            for method, sets, size in ("dense study", ours, both["ours"]), ("SuSiE", theirs, both["theirs"]):
-                results.add(trait, method, seed, measure_sets(data, sets) | {"paired": size / max(both["both"], 1)})
-            print(*results.rows[-4:], sep="\n", flush=True)
+            results.add(trait, "SuSiE", seed, measure_sets(data, theirs))
+            for level, ours in sets_by_level(data, data.study, ld=dense_ld, seed=seed, options=SHORT, workers=ONE):
+                results.add(
+                    trait, f"dense study at {level}", seed, measure_sets(data, ours) | paired(data, ours, theirs)
+                )
+            print(*(row for row in results.rows if (row["data"], row["seed"]) == (trait, seed)), sep="\n", flush=True)
     results.show()
     for trait in TRAITS:
-        for method in "array study, dense panel", "dense study":
+        for method in "array study, dense panel", "dense study at 0.95":
             results.check(f"{trait}, {method}: coverage", results.coverage(trait, method), 0.9)
     sys.exit(results.missed > 0)
 

@@ -21,10 +21,10 @@ from betahat.analyses.fit import summarise
 LEVELS = 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4
 
 
-def sets_by_level(data, seed):
+def sets_by_level(data, *evidence, **settings):
     """Fit once, and yield each nominal coverage with the credible sets that it gives."""
     with patch.object(summarise, "fine_map", wraps=summarise.fine_map) as mapper:
-        betahat.fit(None, data.studies, betahat.build_ld(data.panel), seed=seed)
+        betahat.fit(*evidence, **settings)
     model, *others = mapper.call_args.args
     for level in LEVELS:
         method = replace(model.method, options=betahat.FitOptions(coverage=level))
@@ -46,7 +46,8 @@ def main():
         for seed in range(given.first, given.first + given.seeds):
             data = summary_replicate(seed, causal)
             rival = peers.susie(data)
-            for level, sets in (None, rival.sets), *sets_by_level(data, seed):
+            ours = sets_by_level(data, data.studies, ld=betahat.build_ld(data.panel), seed=seed)
+            for level, sets in (None, rival.sets), *ours:
                 rows.append({"level": level} | measure(data, data.beta, sets=sets) | paired(data, sets, rival.sets))
         table = pl.DataFrame(rows).group_by("level", maintain_order=True).sum()
         table = table.select(
