@@ -8,7 +8,7 @@ genotypes. A share is against the true genetic value, so the study's noise canno
 
 Scores are of the height-like trait on the array. If PRSCSX names a copy of getian107/PRScsx, that is run too, and
 its two scores get the mix that best predicts the true genetic value. Sets are of 12 causal variants among every variant
-of 5 Mb. Exits 1 if a target is missed.
+of 5 Mb. Fits take two chains of 500 sweeps. Exits 1 if a target is missed.
 """
 
 import io
@@ -29,6 +29,7 @@ from betahat.analyses.simulate import phenotypes
 
 NAMES = ("first", "second")
 SERIAL = betahat.Workers(1)
+SHORT = betahat.FitOptions(chains=2, max_iterations=500)
 PRSCSX_BLOCK, PRSCSX_SWEEPS = 256, 500
 DENSE_VARIANTS, DENSE_CAUSAL, DENSE_HERITABILITY = 10_000, 12, 0.025
 
@@ -108,8 +109,8 @@ def scores(replicates):
         rng, trait = np.random.default_rng([seed, 2]), TRAITS["height-like"]
         beta = draw_effects(trait, rng)
         studies = list(studies_of(beta, trait.heritability, on_array, lds, rng))
-        alone = [own_weights(betahat.fit(study, seed=seed, workers=SERIAL)) for study in studies]
-        together = betahat.fit(studies, seed=seed, workers=SERIAL).ancestries
+        alone = [own_weights(betahat.fit(study, seed=seed, options=SHORT, workers=SERIAL)) for study in studies]
+        together = betahat.fit(studies, seed=seed, options=SHORT, workers=SERIAL).ancestries
         row = {
             "first alone": share(beta, 0, alone[0]),
             "first, joint": share(beta, 0, together["first"]),
@@ -139,7 +140,9 @@ def sets(replicates):
         ids = set(population().variants["id"][causal])
         in_first_only = ids - set(lds[1].variants["id"])
         for name, studies in {"first": [first], "both": [first, second], "second named first": [second, first]}.items():
-            for members in betahat.fit(studies, seed=seed, workers=SERIAL).loci["credible_set"].str.split(","):
+            for members in (
+                betahat.fit(studies, seed=seed, options=SHORT, workers=SERIAL).loci["credible_set"].str.split(",")
+            ):
                 rows.append((name, len(members), bool(ids & set(members)), bool(in_first_only & set(members))))
     table = pl.DataFrame(rows, ["fit", "size", "covers", "in_first_only"], orient="row")
     summary = table.group_by("fit", maintain_order=True).agg(
