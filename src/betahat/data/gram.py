@@ -41,7 +41,7 @@ def gram(genotypes: Genotypes, tables: NDArray[np.float32], span: slice) -> NDAr
     """
     rows = genotypes.kernel_rows(tables, span)
     step = (rows.tables[:, 0] - rows.tables[:, 3]) / (2 * _STEPS_PER_COPY)
-    in_steps = rows.tables / np.where(step != 0, step, np.inf)[:, None]
+    in_steps = (rows.tables / np.where(step != 0, step, np.inf)[:, None]).astype(np.float32)
     in_steps[:, _CALLED] = np.rint(in_steps[:, 3:]) + _STEPS_OF_CALLS
     rows = rows._replace(tables=in_steps)
 

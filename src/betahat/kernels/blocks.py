@@ -91,7 +91,7 @@ def _prefetch_row(matrix: int, width: int, row: int) -> None:
 def prefetch_variant(blocks: Blocks, b: int, j: int, may_change: bool) -> None:
     """Ask for what a visit to variant j will read, with its rows of M if its effects `may_change`."""
     loadings = blocks.axes.loadings
-    _prefetch_bytes(np.int64(loadings.ctypes.data) + j * loadings.strides[0], 4 * loadings.shape[1])
+    _prefetch_bytes(int(np.int64(loadings.ctypes.data)) + j * loadings.strides[0], 4 * loadings.shape[1])
     for d in range(len(blocks.matrices)):
         prefetch(blocks.scale[d, j:].ctypes.data)
         if may_change:

@@ -57,7 +57,7 @@ def _add_pairs(_: Any, sums: Any, left: Any, right: Any) -> Any:
 
 
 @inline
-def _word(low: float, high: float) -> Any:
+def _word(low: np.float32, high: np.float32) -> Any:
     return np.int32(np.rint(low)) & 0xFFFF | np.int32(np.rint(high)) << 16
 
 
