@@ -4,7 +4,8 @@
 
 The cohort and the studies of 4,000 are real samples of the coalescent pool. Larger studies are drawn as
 z ~ N(√n Rt, R) from the whole pool's LD, and are tested with the LD of a panel of 500. With GENOTYPES, a cohort of
-2,000 and studies of 40,000 are also drawn as mosaics of those people at 6,357 SNPs.
+2,000 and studies of 40,000 are also drawn as mosaics of those people at 6,357 SNPs. That cohort is also cross-validated
+with a study that holds it, which should give the R² of the study's other samples.
 """
 
 import sys
@@ -16,7 +17,7 @@ import numpy as np
 from coalescent import REGION_SNPS, compact, draw_effects, joint_replicate, pool, run_study, split_people
 from scoring import Results
 
-from betahat import read_genotypes
+from betahat import Cohort, FitOptions, cross_validate, gwas, meta, read_genotypes
 from betahat.analyses.ld.build import build_ld, usable_variants
 from betahat.analyses.overlap.estimation import OverlapMeter
 from betahat.analyses.simulate import phenotypes
@@ -135,13 +136,18 @@ def mosaics(path, dense):
     return everyone, groups, build_ld(groups[0][1])
 
 
+def real_trait(everyone, seed, rng):
+    """A trait of heritability 0.2, which is sparse or polygenic by turns."""
+    genetic = phenotypes.genetic_values(everyone, draw_effects(everyone, (50, 1000)[seed % 2], 0.2, rng))
+    return genetic + rng.normal(0, 0.8**0.5, len(genetic))
+
+
 def real_pairs(path, seed):
-    """Yield a cohort inside a study and apart from one, for a trait of heritability 0.2."""
+    """Yield a cohort inside a study and apart from one. Confounding doubles the variance of a study's errors."""
     rng = np.random.default_rng([seed, 3])
     for dense in False, True:
         everyone, groups, ld = mosaics(path, dense)
-        genetic = phenotypes.genetic_values(everyone, draw_effects(everyone, (50, 1000)[seed % 2], 0.2, rng))
-        trait = genetic + rng.normal(0, 0.8**0.5, len(genetic))
+        trait = real_trait(everyone, seed, rng)
         cohort, holding, apart = (
             phenotypes.study_of(name, people, phenotypes.z_scores(people, trait[span]), people.shape[0])
             for name, (span, people) in zip(("cohort", "holding", "apart"), groups, strict=True)
@@ -149,13 +155,31 @@ def real_pairs(path, seed):
         snps = "adjacent" if dense else "spread"
         yield f"real LD, {snps} SNPs: 2k in 40k", (COHORT / STUDY) ** 0.5, cohort, holding, ld
         yield f"real LD, {snps} SNPs: 2k and 40k", 0, cohort, apart, ld
+        if not dense:
+            error = phenotypes.z_scores(everyone, rng.standard_normal(len(trait)))
+            for case, c, study in ("in", (COHORT / STUDY) ** 0.5, holding), ("and", 0, apart):
+                confounded = phenotypes.with_z(study, study.table["z"].to_numpy() + error)
+                yield f"real LD, confounded: 2k {case} 40k", c, cohort, confounded, ld
+
+
+def cross_validated(path, seed):
+    """The joint model's R² with the study's other samples, with the whole study, and with that taken as disjoint."""
+    everyone, ((span, people), *_), _ = mosaics(path, False)
+    trait = real_trait(everyone, seed, np.random.default_rng([seed, 4]))
+    cohort = Cohort.of(people, trait[span])
+    others = Cohort.of(everyone.take_people(slice(COHORT, STUDY)), trait[COHORT:STUDY])
+    rest, own = (gwas(each, test="plain", name=name, workers=WORKERS) for each, name in ((others, "a"), (cohort, "b")))
+    holding = meta(rest, own).study
+    for study in replace(rest, overlap="none"), holding, replace(holding, overlap="none"):
+        accuracy = cross_validate(cohort, study, inference="vb", options=FitOptions(folds=3), workers=WORKERS).accuracy
+        yield accuracy.filter(model="joint")["mean"].item() ** 2
 
 
 def measure(a, b, ld):
     """What the signed test and the test of p-values make of a pair."""
     meter = OverlapMeter(ld, WORKERS, "cohort")
     signed, unsigned = (meter.measure(a, replace(b, signed=s)) for s in (True, False))
-    return signed.c, signed.se, signed.found, signed.excluded, unsigned.found
+    return signed.c, signed.se, signed.found, signed.excluded, unsigned.found, signed.suspected
 
 
 def main(replicates, genotypes):
@@ -166,12 +190,14 @@ def main(replicates, genotypes):
         for pairs in cases:
             for case, truth, a, b, ld in pairs(seed):
                 rows[case, truth].append(measure(a, b, ld))
-    print(f"{'':<56}{'true c':>7}{'mean':>7}{'sd':>7}{'se':>7}{'found':>7}{'ruled out':>10}{'from p':>8}")
+    print(
+        f"{'':<56}{'true c':>7}{'mean':>7}{'sd':>7}{'se':>7}{'found':>7}{'ruled out':>10}{'from p':>8}{'probable':>9}"
+    )
     for (case, truth), measured in rows.items():
-        c, se, found, excluded, from_p = np.array(measured, float).T
+        c, se, found, excluded, from_p, probable = np.array(measured, float).T
         print(
             f"{case:<56}{truth:7.3f}{c.mean():7.3f}{c.std():7.3f}{se.mean():7.3f}{found.mean():7.0%}"
-            f"{excluded.mean():10.0%}{from_p.mean():8.0%}"
+            f"{excluded.mean():10.0%}{from_p.mean():8.0%}{probable.mean():9.0%}"
         )
 
     def shares(overlapping, *marks):
@@ -179,15 +205,21 @@ def main(replicates, genotypes):
         return np.concatenate(chosen).mean(axis=0)[2:]
 
     results = Results()
-    found, _, from_p = shares(False)
+    found, _, from_p, probable = shares(False)
     results.check("disjoint pairs said to overlap", found, most=0.01)
     results.check("disjoint pairs said to overlap, from p-values", from_p, most=0.01)
+    results.check("disjoint pairs from which a probable overlap is subtracted", probable, most=0.03)
     results.check("a disjoint cohort and study of 4,000 cleared", shares(False, "cohort and study")[1], 0.9)
     results.check("overlapping pairs said to share nobody", shares(True)[1], most=0.02)
     results.check("a cohort inside a study of 6,000 found", shares(True, "cohort in study")[0], 0.99)
     if genotypes:
         results.check("2,000 inside 40,000 found, spread SNPs", shares(True, "spread")[0], 0.9)
         results.check("2,000 inside 40,000 found, adjacent SNPs", shares(True, "adjacent")[0], 0.75)
+        right, default, leaking = np.mean(
+            [list(cross_validated(genotypes, seed)) for seed in range(replicates)], axis=0
+        )
+        print(f"Cross-validated R²: {right:.4f} without the cohort, {default:.4f} with it, {leaking:.4f} unsubtracted")
+        results.check("cross-validated R² with the cohort inside, over that without", default / right, 0.97, 1.03)
     sys.exit(results.missed > 0)
 
 

@@ -102,33 +102,43 @@ def report_factors(rows, report):
 
 
 def measure_pips(data, seeds):
-    """Each SNP's PIP and Bayes factor under BVSR, from the genotypes and from their GWAS."""
+    """Each SNP's PIP and Bayes factor under BVSR, from the genotypes and from their GWAS.
+
+    A fit of the genotypes judges each region net of the others' effects. So does the default GWAS, as far as they are
+    on other chromosomes. Plain regression leaves them in the noise, and no use of its statistics can take them out.
+    """
     for seed, heritability in product(seeds, HERITABILITIES[1:]):
         replicate = data.regions.draw(seed, heritability=heritability)
         individual = replicate.fit("genotypes", "bvsr", chains=PIP_CHAINS).variants.join(replicate.truth, on="id")
         individual = individual.select("id", "causal", exact_pip="pip", exact_bf="log10_bf")
-        for ld in COMPARED:
-            found = replicate.fit(ld, "bvsr", chains=PIP_CHAINS).variants.select("id", "pip", bf="log10_bf")
-            yield individual.join(found, on="id").drop("id").with_columns(ld=pl.lit(ld), h2=heritability)
+        studies = {"default": betahat.gwas(replicate.cohort), "plain": replicate.study}
+        for (test, study), ld in product(studies.items(), COMPARED):
+            fit = replicate.fit(ld, "bvsr", study=study, chains=PIP_CHAINS)
+            found = fit.variants.select("id", "pip", bf="log10_bf")
+            labels = {"test": pl.lit(test), "ld": pl.lit(ld), "h2": heritability}
+            yield individual.join(found, on="id").drop("id").with_columns(**labels)
 
 
 def report_pips(rows, report):
     hits = {name: pl.col(column) >= 0.95 for name, column in (("genotype_hits", "exact_pip"), ("summary_hits", "pip"))}
-    table = rows.group_by("ld", "h2").agg(
+    table = rows.group_by("test", "ld", "h2").agg(
         pip_r=pl.corr("exact_pip", "pip"),
         bf_r=pl.corr(*(pl.col(name).clip(upper_bound=4) for name in ("exact_bf", "bf"))),
         **{name: hit.sum() for name, hit in hits.items()},
         false_summary_hits=(hits["summary_hits"] & ~pl.col("causal")).sum(),
     )
-    report.table("pips", table.sort("ld", "h2"))
-    report.check("heritability 0.2: least correlation of PIPs", table.filter(h2=0.2)["pip_r"].min(), 0.9)
+    report.table("pips", table.sort("test", "ld", "h2"))
+    for (test,), group in table.filter(h2=0.2).sort("test").group_by("test", maintain_order=True):
+        report.check(f"{test} GWAS, heritability 0.2: least correlation of PIPs", group["pip_r"].min(), 0.9)
 
-    sources = pl.concat([rows.filter(ld="in-sample").with_columns(ld=pl.lit("genotypes"), pip="exact_pip"), rows])
-    bins = sources.group_by("ld", bin=pl.col("pip").cut([0.01, 0.1, 0.5, 0.9]).cast(pl.String))
-    bins = bins.agg(pl.len().alias("snps"), pl.mean("pip", "causal")).sort("ld", "pip")
+    genotypes = rows.filter(test="plain", ld="in-sample").with_columns(ld=pl.lit("genotypes"), pip="exact_pip")
+    sources = pl.concat([genotypes, rows])
+    bins = sources.group_by("test", "ld", bin=pl.col("pip").cut([0.01, 0.1, 0.5, 0.9]).cast(pl.String))
+    bins = bins.agg(pl.len().alias("snps"), pl.mean("pip", "causal")).sort("test", "ld", "pip")
     report.table("calibration", bins)
     error = (pl.col("pip") - pl.col("causal")) / (pl.col("pip") * (1 - pl.col("pip")) / pl.col("snps")).sqrt()
-    report.check("most that a bin's PIPs overstate, in standard errors", bins.select(error.max()).item(), most=3)
+    for test, most in bins.group_by("test", maintain_order=True).agg(error.max()).rows():
+        report.check(f"{test} GWAS: most that a bin's PIPs overstate, in standard errors", most, most=3)
 
     cells = list(product(HERITABILITIES[1:], COMPARED))
     figure, row = panels(
@@ -137,7 +147,7 @@ def report_pips(rows, report):
     for axes, (h2, ld) in zip(row, cells, strict=True):
         axes.axline((0, 0), slope=1, color=GREY, lw=0.8)
         for causal, colour, name in (False, GREY, "No effect"), (True, BLUE, "Causal"):
-            points = rows.filter(ld=ld, h2=h2, causal=causal).select("exact_pip", "pip")
+            points = rows.filter(test="plain", ld=ld, h2=h2, causal=causal).select("exact_pip", "pip")
             axes.plot(*points, "o", ms=2.5, mew=0, color=colour, label=name)
         axes.locator_params(nbins=3)
     row[0].legend(frameon=False, fontsize=8, handletextpad=0)

@@ -30,7 +30,7 @@ _NOISY = 1.1
 _EVEN_TRUST = 0.5
 """The measured slope and its bound count equally when conditioning removes this much signal for each unit it leaves."""
 _USUAL_LEFTOVER = 0.25
-"""Conditioning seldom leaves more than this much signal for each unit that it removes, if there is LD."""
+"""With unsuited LD, conditioning is taken to leave at most this much signal for each unit that it removes."""
 _SIGNAL_MARGIN = 3
 """The weaker study's signal is raised smoothly, so that an estimate of 0 counts as half this many standard errors."""
 
@@ -73,10 +73,9 @@ def signed_estimate(
     sign = 1.0 if conditional.ab[0] >= 0 else -1.0  # Shared samples give c < 0 if the traits correlate negatively.
     ratio = leftover_ratio(sums[0], np.inf if a_is_panel else windows.panel_size)  # LD is exact for its own samples.
     signal = _shared_signal(marginal, conditional, sign, ratio)
-    # Confounding passes for signal there. Unlike signal, it does not go with more that conditioning removes.
-    usual_signal = max(ratio, _USUAL_LEFTOVER) * _removed(marginal, conditional, sign)
+    removed = _removed(marginal, conditional, sign)
     if unit < UNSUITED_LD:
-        signal = np.minimum(signal, usual_signal)
+        signal = np.minimum(signal, _USUAL_LEFTOVER * removed)
     estimates = (sign * conditional.ab - signal) / (max(unit, 1) if a_is_panel else 1)
     size = float(np.clip(estimates[0], 0, 1))
 
@@ -84,7 +83,8 @@ def signed_estimate(
     if not controlled:  # Under genomic control, the errors' variance is only as sure as the signal.
         systematic_error = min(systematic_error, _MOST_SYSTEMATIC_ERROR)
     se = float(np.hypot(jackknife_error(estimates), systematic_error))
-    most = float(sign * conditional.ab[0] - usual_signal[0]) if ratio < MOST_LEFTOVER else 0.0
+    # Confounding passes for signal above. It does not add to what is removed, from which LD predicts what is left.
+    most = float(sign * conditional.ab[0] - ratio * removed[0]) if ratio < MOST_LEFTOVER else 0.0
     return Estimate(sign * size if size else 0.0, se, n_blocks, scale=(variance_b / variance_a) ** 0.5, most=most)
 
 

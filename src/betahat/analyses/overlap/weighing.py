@@ -88,9 +88,11 @@ def weigh(estimate: Estimate | None, inside: float | None, n_pairs: int = 1) -> 
     order = np.argsort(c, kind="stable")
     greatest = c[order][np.searchsorted(posterior[order].cumsum(), 1 - _DOUBT)]
     # However improbable beforehand, half of the smaller source being shared is not ruled out if the estimate allows it.
-    upper_limit = (max(size**power, estimate.most) + _ONE_SIDED_Z * estimate.se) ** (1 / power)
+    upper_limit = (size**power + _ONE_SIDED_Z * estimate.se) ** (1 / power)
     if upper_limit > (inside or 1) / 2:
         greatest = max(greatest, min(upper_limit, inside or 1))
+    if inside and estimate.most and estimate.most + _ONE_SIDED_Z * estimate.se > inside:  # Confounding could hide it.
+        greatest = max(greatest, inside)
     is_inside = posterior[-1] > posterior[1:-1].sum()
     harmless = min(3 * _BACKGROUND, (inside or 1) / 4)
     return Overlap(
