@@ -25,7 +25,7 @@ _BATCH = 2**20
 _PARTS = 4
 """The kinship is summed in this many parts, whatever the number of threads."""
 _NODES = 256
-"""The trait's spectrum is replaced by a quadrature with this many nodes, which is exact to single precision."""
+"""The trait's spectrum is replaced by a quadrature with this many nodes."""
 
 
 class _Samples(NamedTuple):
