@@ -13,7 +13,6 @@ The real genotypes are read from 1kg_global_thinned and annotation in the folder
 import sys
 
 import numpy as np
-import polars as pl
 from realistic import DATA
 from scoring import Results, arguments
 
@@ -62,7 +61,7 @@ KINDS = {kind.__name__: kind for kind in (continents, neighbours, large, repeats
 
 def measure(genotypes, trait, planted_ids, inference):
     fit = betahat.fit(betahat.Cohort.of(genotypes, trait), inference=inference, workers=betahat.Workers(1))
-    sets = fit.loci.filter(pl.col("probability") >= 0.95)["credible_set"].str.split(",")
+    sets = fit.loci["credible_set"].str.split(",")
     n_true = sum(not planted_ids.isdisjoint(members) for members in sets)
     heritability = fit.heritability
     return {"true": n_true, "false": len(sets) - n_true, "h2": heritability.mean, "low": heritability.low}
