@@ -65,7 +65,10 @@ class Evidence:
         n_sources, n_variants = self.z.shape
         n_samples = len(self.cohort.cohort.phenotype) if self.cohort else 0
         overhead = 4e-4 * min(n_sources, 3)
-        return overhead + 1e-9 * n_variants * (20 + 20 * n_sources + 0.02 * n_samples)
+        widths = np.diff(self.bounds)
+        changes_few_effects = self.has_kinship and n_sources == 1
+        of_rows = 20 if changes_few_effects else max(20, widths @ widths / n_variants / 20)
+        return overhead + 1e-9 * n_variants * (20 + of_rows * n_sources + 0.02 * n_samples)
 
     @cached_property
     def ld_source(self) -> Indices:
