@@ -30,7 +30,7 @@ def test_noise_free_statistics_return_the_heritability_and_intercept(clusters, m
     scores = np.concatenate([np.square(block / UNIT).sum(axis=1) for block in ld.blocks])
     n = np.random.default_rng(0).integers(5000, 9000, len(scores))
     study = study_of(ld.variants, n=n, z=np.sqrt(1 + n * 0.03 * scores / len(scores)))
-    monkeypatch.setattr("betahat.analyses.ldsc.require_all_variants", lambda study: None)  # No χ² is small here.
+    monkeypatch.setattr("betahat.analyses.ldsc.require_all_variants", lambda *_, **__: None)  # No χ² is small here.
     for intercept in (None, 1):
         assert regress(study, ld, intercept)[:4] == pytest.approx((0.03, 0, 1, 0), abs=1e-6)
 
