@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from betahat.analyses.ld.between_blocks import PanelSample, find_links, weak_ld
+from betahat.analyses.ld.reach import shrinkage_needed
 from betahat.arrays import Floats, Indices
 from betahat.data.dropped import DropReason, dropped
 from betahat.data.genotypes import Genotypes
@@ -99,6 +100,8 @@ def build_ld(
         bounds = cut_at(lost, genotypes.variants, blocks, max_block)
     _check_memory(genotypes.name, np.diff(bounds), store is list, workers)
 
+    sample = PanelSample(genotypes, basis)
+    shrink *= shrinkage_needed(sample, position)
     mean, variance, _ = genotypes.moments
     tables = genotypes.standardised * np.float32(n_samples**-0.5)
     loadings = np.empty((len(tables), 0)) if basis is None else genotypes.dot(tables, basis, workers)
@@ -106,7 +109,6 @@ def build_ld(
     genome = _Batch(without_records, bounds, tables, loadings, variance, position)
     key = partial(fingerprint, "ld", n_samples, shrink, bounds, mean, variance, lost, position, loadings)
     kept, largest_ridge, scores = _make_blocks(genome, shrink, store, workers, key)
-    sample = PanelSample(genotypes, basis)
     with single_threaded_blas():
         links = find_links(sample, bounds, workers)
         weak = weak_ld(sample, bounds, workers)

@@ -27,6 +27,11 @@ def ld_scores(correlation: NDArray[Any], people: float) -> Floats:
     return squares - (len(correlation) - squares) / (people - 2)
 
 
+def decay_per_cm(people: float) -> float:
+    """The rate ρ/2m at which the shrinkage's weights fall, for a panel of m people."""
+    return 4 * POPULATION_SIZE / 100 / (2 * people)
+
+
 def shrunk(correlation: NDArray[Any], variance: Floats, cm: Floats, people: float) -> NDArray[Any]:
     """Wen and Stephens's (2010) estimate, in place. `variance` is that of each variant's 0/1 haplotypes.
 
@@ -40,8 +45,7 @@ def shrunk(correlation: NDArray[Any], variance: Floats, cm: Floats, people: floa
     theta = 1 / (2 * people * harmonic_sum + 1)
     kept_variance = (1 - theta) ** 2 * variance
     scale = np.sqrt(kept_variance / (kept_variance + theta / 2 * (1 - theta / 2))).astype(correlation.dtype)
-    decay_per_cm = 4 * POPULATION_SIZE / 100 / (2 * people)
-    place = ((cm - cm[0]) * decay_per_cm).astype(correlation.dtype)
+    place = ((cm - cm[0]) * decay_per_cm(people)).astype(correlation.dtype)
 
     # One scratch matrix serves every step, since a block can be large.
     scratch = np.subtract.outer(place, place)

@@ -21,7 +21,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from betahat.arrays import Floats, Indices
 from betahat.data.ld.links import WEAK_LD_BLOCKS, least_correlation
 from betahat.data.ld.reference import LD
-from betahat.data.ld.shrinkage import POPULATION_SIZE
+from betahat.data.ld.shrinkage import POPULATION_SIZE, decay_per_cm
 
 _ERROR_LEFT = 0.8
 """The share of a panel's sampling error that is left after shrinkage and whitening. It was chosen by simulation."""
@@ -73,7 +73,7 @@ class PanelError(NamedTuple):
         missing = {name: value for name, value in defaults.items() if name not in ld.variants}
         variants = ld.variants.with_columns(**missing)
         cm = (variants["cm"] + _UNLINKED_CM * variants["chrom"].rle_id()).to_numpy()
-        decay = 2 * POPULATION_SIZE / 100 * ld.settings.get("shrink", 0) / ld.people
+        decay = ld.settings.get("shrink", 0) * decay_per_cm(ld.people)
         starts = _window_starts(cm, ld.bounds, decay)
         lost_at_cuts = variants["lost_ld"].fill_null(0).to_numpy()[ld.bounds[1:-1]]
         most_drift = least_correlation(ld.people) ** 2 / _MOST_LEAKED_CHI_SQUARE if len(ld.links) else 1.0
