@@ -23,7 +23,7 @@ from betahat.parallel.freezing import fingerprint
 
 _SEGMENT_VARIANTS = 16384
 """A segment has about this many variants."""
-_ENTRIES_IN_MEMORY = 2**27
+_ENTRIES_IN_MEMORY = 3 * 2**25
 """So many entries of a source's matrices are in memory. The rest are on disk, so memory does not grow with the LD."""
 _ENTRIES_WHILE_SAMPLING = 6 * 2**26
 """So many stay mapped in a long chain, which reads so little of each block that mapping it anew would dominate."""
