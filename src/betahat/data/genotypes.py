@@ -37,6 +37,8 @@ _COPIES_OF_CODE = (2.0, None, 1.0, 0.0)
 """The allele count that each of PLINK's 2-bit codes stands for. None is a missing call."""
 _LEAST_RELATIVE_VARIANCE = 1e-6
 """A variance below this share of the mean square is the trace that single precision leaves in a constant dosage."""
+_MOST_PARTIAL_SUMS = 2**23
+"""The pieces of a product hold about this many numbers before they are added up."""
 _MOST_PIECES = 64
 """A product is cut into at most this many pieces of parallel work."""
 _LEAST_GENOTYPES_PER_PIECE = 2**23
@@ -371,8 +373,13 @@ class Genotypes(Displayed):
             packed.combine(rows.part(span), np.array(by_score[:, span], np.float64, order="C"), sums)
             return sums
 
-        parts = workers.map(partial_sum, _pieces(len(weights), len(self.mask)))
-        scores = sum(parts, np.zeros(shape)).T[self.lanes]
+        pieces = _pieces(len(weights), len(self.mask))
+        at_once = max(workers.threads, _MOST_PARTIAL_SUMS // max(math.prod(shape), 1))
+        total = np.zeros(shape)
+        for first in range(0, len(pieces), at_once):
+            for part in workers.map(partial_sum, pieces[first : first + at_once]):
+                total += part
+        scores = total.T[self.lanes]
         return scores if weights.ndim == 2 else scores[:, 0]
 
     def unpack(self, tables: NDArray[np.float32], span: slice) -> NDArray[np.float32]:
