@@ -145,7 +145,7 @@ def test_a_variational_fit_predicts_but_claims_no_interval():
 
 
 def test_a_joint_fit_has_draws_of_its_weights_on_the_cohorts_own_variants(monkeypatch):
-    monkeypatch.setattr("betahat.analyses.fit.weight_draws._VARIANTS_AT_ONCE", 50)
+    monkeypatch.setattr("betahat.model.evidence.source._SEGMENT_VARIANTS", 50)
     data = betahat.simulate(betahat.Design(people=200, test_people=100, variants=300, causal=3))
     typed = data.cohort.genotypes.take_variants(np.arange(300) % 4 > 0)
     ld = betahat.build_ld(data.test.genotypes.take_variants(slice(50, None)))

@@ -14,7 +14,6 @@ Only one span of variants is unpacked at a time, so u₀ is made twice: once for
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,7 +36,6 @@ from betahat.parallel import Workers
 _FEWEST_DRAWS = 8
 _FEWEST_SAMPLES = 100
 """A smaller cohort keeps no draws, which must be far fewer than its samples to say nothing of any one."""
-_VARIANTS_AT_ONCE = 16_384
 _SECRET_VARIANTS = 32
 
 
@@ -49,7 +47,7 @@ def weight_draws(model: Model, posterior: Posterior, workers: Workers) -> pl.Dat
         return None
     per_allele, _ = per_allele_factor(model)
     mean = posterior.mean[0]
-    runs = _runs_of_blocks(inputs.bounds)
+    runs = [range(segment[0], segment[-1] + 1) for segment in model.evidence.sources[0].segments]
     spans = [slice(inputs.bounds[run.start], inputs.bounds[run.stop]) for run in runs]
     if source := model.evidence.cohort:
         by_span = cohort_draws(source, posterior.draws, mean, spans, model.method.seed, workers)
@@ -67,12 +65,6 @@ def weight_draws(model: Model, posterior: Posterior, workers: Workers) -> pl.Dat
     if inputs.union and inputs.typed is not None:
         return table[genome_order(inputs.variants.filter(inputs.typed))]
     return table
-
-
-def _runs_of_blocks(bounds: Indices) -> list[range]:
-    """Split the blocks into runs of about `_VARIANTS_AT_ONCE` variants."""
-    _, firsts = np.unique(bounds[:-1] // _VARIANTS_AT_ONCE, return_index=True)
-    return [range(first, stop) for first, stop in pairwise([*firsts, len(bounds) - 1])]
 
 
 def cohort_draws(

@@ -21,8 +21,8 @@ _FEWEST_CARRIERS = 5
 """Variants with fewer carriers in the sample correlate strongly by chance, so they are given no LD between blocks."""
 _WEAK_LD_VARIANTS = 32
 """Weak LD is measured at this many evenly spaced variants of each block."""
-_WEAK_LD_FREQUENCY = 0.05
-"""They have at least this frequency, where the block has any such."""
+_COMMON = 0.05
+"""LD that is averaged over pairs is measured at variants of at least this frequency, where there are any."""
 _UNLINKED_BP = 5_000_000
 """Blocks with a gap of this many bases between them have no weak LD, so that sampling noise is not taken for some."""
 
@@ -38,6 +38,7 @@ class PanelSample:
             covariates = np.hstack([covariates, basis[people]])
         self.genotypes = genotypes
         self.frequency = mean / 2
+        self.is_common = np.abs(self.frequency - 0.5) <= 0.5 - _COMMON
         self.tables = genotypes.tables(missing=mean, centre=mean)
         self.lanes = genotypes.lanes[people]
         self.basis = np.linalg.qr(covariates)[0].astype(np.float32)
@@ -88,7 +89,7 @@ def _weak_ld_of_chromosome(sample: PanelSample, bounds: Indices) -> Floats:
     weights = np.zeros(len(widths))
     recent: list[NDArray[np.float32]] = []
     for block, span in enumerate(spans_between(bounds)):
-        rows = sample.unit_rows(_spaced_variants(sample.frequency, span))
+        rows = sample.unit_rows(_spaced_variants(sample, span))
         rows = rows[rows.any(axis=1)]
         for earlier, earlier_rows in enumerate(recent, block - len(recent)):
             squares = np.minimum(np.square(rows @ earlier_rows.T), most)
@@ -101,8 +102,8 @@ def _weak_ld_of_chromosome(sample: PanelSample, bounds: Indices) -> Floats:
     return sums / weights.clip(1)
 
 
-def _spaced_variants(frequency: Floats, block: slice) -> Indices:
-    is_common = np.abs(frequency[block] - 0.5) <= 0.5 - _WEAK_LD_FREQUENCY
+def _spaced_variants(sample: PanelSample, block: slice) -> Indices:
+    is_common = sample.is_common[block]
     candidates = block.start + np.flatnonzero(is_common | ~is_common.any())
     places = (np.arange(_WEAK_LD_VARIANTS) + 0.5) * len(candidates) / _WEAK_LD_VARIANTS
     return candidates[np.unique(places.astype(int))]

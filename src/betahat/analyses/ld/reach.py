@@ -13,7 +13,6 @@ from betahat.arrays import Floats, evenly
 from betahat.data.ld.shrinkage import decay_per_cm
 from betahat.data.variants import chromosome_spans
 
-_LEAST_FREQUENCY = 0.05
 _FEWEST_PAIRS = 200
 _MOST_PAIRS = 1024
 """LD is measured in so many pairs of common variants. With fewer, the shrinkage is left as it is."""
@@ -24,10 +23,9 @@ _MOSTLY_REAL = 0.8
 def shrinkage_needed(sample: PanelSample, cm: Floats) -> float:
     """Return the share of the usual shrinkage that suits the panel, whose variants are at these map positions."""
     distance = 1 / decay_per_cm(sample.genotypes.shape[0])
-    is_common = np.abs(sample.frequency - 0.5) <= 0.5 - _LEAST_FREQUENCY
     by_chromosome = []
     for span in chromosome_spans(sample.genotypes.variants):
-        common = span.start + np.flatnonzero(is_common[span])
+        common = span.start + np.flatnonzero(sample.is_common[span])
         partners = np.searchsorted(cm[common], cm[common] + distance)
         has_partner = partners < len(common)
         by_chromosome.append(np.column_stack([common[has_partner], common[partners[has_partner]]]))
