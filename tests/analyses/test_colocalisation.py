@@ -9,6 +9,7 @@ import pytest
 from cohorts import betahat, table
 from exact import SERIAL
 from panels import chain_correlation, ld_of, study_of
+from scipy.linalg import block_diag
 from scipy.special import softmax
 
 from betahat import InputError, fit_traits, write_ld, write_ssf
@@ -16,7 +17,7 @@ from betahat.analyses.multitrait.colocalisation import HYPOTHESES, is_regional
 from betahat.inference.multitrait import ColocalisationState
 from betahat.model.evidence.decorrelation import Decorrelation, decorrelated_evidence, power
 from betahat.model.evidence.study import whitened_source
-from betahat.model.priors.colocalisation import ColocalisationPrior
+from betahat.model.priors.colocalisation import ColocalisationPrior, crowding
 
 R = chain_correlation([0.95] * 38 + [0.1])
 SIZES = {"gwas": 100_000, "eqtl": 2000}
@@ -60,14 +61,34 @@ def test_one_signal_agrees_with_coloc():
     assert result.fits["gwas"].converged
 
 
+def test_a_crowded_region_is_less_sure_of_sharing():
+    """One pair of signals is in doubt. Two further signals of each trait, far from it, scale its odds of sharing."""
+    correlation = block_diag(R, np.eye(160))
+    ld = ld_of(correlation)
+    z = np.array([8 * correlation[10], 5 * correlation[13]])
+    z[0, [100, 101]] = z[1, [102, 103]] = 9
+    studies = [study_of(ld.variants, name, n, z=row) for (name, n), row in zip(SIZES.items(), z, strict=True)]
+    *_, distinct, shared = coloc([replace(study, table=study.table.head(len(R))) for study in studies])
+    odds = shared / distinct / (2 / 200 / 1e-4)
+    result = fit_traits(*studies, ld=ld, error_correlation=0, chains=1, workers=SERIAL)
+    assert shared > 0.95
+    assert result.colocalisation["shared"][0] == pytest.approx(odds / (1 + odds), abs=0.1)
+
+
+def test_only_several_signals_beside_another_traits_are_crowding():
+    n_signals = np.array([[1, 3, 3, 2], [1, 0, 2, 1]])
+    assert crowding(n_signals, np.array([500, 500, 500, 10**4])) == pytest.approx([1, 1, 30, 1])
+
+
 def test_moving_effects_keeps_the_exact_posterior_under_sample_overlap():
     """With one effect on each of two traits, the move alone must visit each pair of variants at the right rate."""
     r, errors, n, sd = R[:9:4, :9:4], np.array([[1, 0.5], [0.5, 1]]), np.array([400.0, 900.0]), np.array([0.2, 0.1])
     z = np.array([[3.6, 3.1, 2.4], [2.2, 3.3, 3.4]])
     decorrelation = Decorrelation(errors, n, np.ones(2), False)
     source = whitened_source("", power(errors, -0.5) @ z, np.full(3, n.mean()), ld_of(r), SERIAL, exact=True)
-    prior = ColocalisationPrior(decorrelation, sd, shared=2e-8)
+    prior = ColocalisationPrior(decorrelation, sd, shared=8e-8)
     chain = ColocalisationState(decorrelated_evidence(decorrelation, source), prior, np.ones(3), np.zeros(1, int))
+    chain.state.odds[:] = np.log(4)
     chain.state.labels[0] = 3
     chain.state.effects[:, 0] = decorrelation.readout @ sd
     chain.likelihood.refresh()

@@ -5,12 +5,17 @@ from typing import Any
 import numpy as np
 
 from betahat.arrays import Floats, Indices
+from betahat.inference.chain import Chain
 from betahat.inference.model_state import ModelState
 from betahat.model.evidence.decorrelation import ActiveEffects
 from betahat.model.evidence.likelihood import Evidence
 from betahat.model.evidence.study import StudyLikelihood
 from betahat.model.priors.colocalisation import ColocalisationPrior
 from betahat.model.priors.multitrait import MultiTraitPrior, pattern_of
+from betahat.parallel import Workers
+
+_PILOT_SWEEPS = 41
+"""Signals are counted in this many sweeps, after as many of burn-in. It is odd, so that a median is a whole number."""
 
 
 def genetic_correlations(covariance: Floats) -> Floats:
@@ -84,3 +89,15 @@ class ColocalisationState(MultiTraitState):
         """The patterns' weights are not learnt, so the share of the variants that now has each stands in for them."""
         counts = np.bincount(self.state.labels, minlength=self.prior.n_components)
         return super().describe() | {"pattern_weights": counts[1:] / counts.sum()}
+
+
+def count_signals(model_state: ColocalisationState, first_rows: Indices, seed: int, workers: Workers) -> Floats:
+    """Return a short chain's median number of effects, as (traits, regions). The regions begin at the `first_rows`."""
+    n_blocks = len(model_state.evidence.bounds) - 1
+    chain = Chain(model_state, np.random.default_rng([seed, 1]), np.zeros(n_blocks, np.int64))
+    counts = []
+    for _ in range(2 * _PILOT_SWEEPS):
+        chain.advance(1, record=False, workers=workers)
+        effects = model_state.state.effects[model_state.decorrelation.traits]
+        counts.append(np.add.reduceat(effects != 0, first_rows, axis=1, dtype=np.int64))
+    return np.median(counts[_PILOT_SWEEPS:], axis=0)

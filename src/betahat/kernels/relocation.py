@@ -71,7 +71,7 @@ def _place_effect(blocks: Blocks, state: State, prior: PatternPrior, t: int, b: 
         if state.effects[1 + t, j] == 0:
             code = prior.codes[state.labels[j]]
             v, r = _conditional(blocks, state, prior, t, b, j)
-            log_odds = prior.log_weights[code | (1 << t)] - prior.log_weights[code]
+            log_odds = prior.log_weights[code | (1 << t)] - prior.log_weights[code] + (0 if code else state.odds[j])
             noisy_log_mass = log_odds + 0.5 * (math.log(v) + v * r * r) - math.log(-math.log(uniform(stream)))
             if noisy_log_mass > greatest:
                 chosen = j

@@ -17,7 +17,7 @@ from betahat.analyses.fit.options import FitOptions, InferenceName, Method
 from betahat.analyses.fit.prior_choice import choose_prior_sd
 from betahat.analyses.fit.solve import best_variational_fit, schedule
 from betahat.analyses.meta import checked_correlation
-from betahat.analyses.multitrait.colocalisation import is_regional
+from betahat.analyses.multitrait.colocalisation import find_regions, is_regional
 from betahat.analyses.multitrait.inputs import estimate_error_correlation, line_up, prepare_traits
 from betahat.analyses.multitrait.results import TraitsFit, summarise_traits
 from betahat.arrays import Floats
@@ -26,12 +26,12 @@ from betahat.data.ld.reference import LD
 from betahat.data.study import Study
 from betahat.errors import InputError
 from betahat.inference import mcmc, vb
-from betahat.inference.multitrait import ColocalisationState, MultiTraitState
+from betahat.inference.multitrait import ColocalisationState, MultiTraitState, count_signals
 from betahat.inference.posterior import Posterior
 from betahat.model.evidence.decorrelation import Decorrelation, decorrelated_evidence, power
 from betahat.model.evidence.likelihood import Evidence
 from betahat.model.evidence.study import scores, whitened_source
-from betahat.model.priors.colocalisation import SHARED_PRIOR, ColocalisationPrior, effect_sd
+from betahat.model.priors.colocalisation import SHARED_PRIOR, ColocalisationPrior, crowding, effect_sd
 from betahat.model.priors.multitrait import MultiTraitPrior
 from betahat.model.priors.prior import STARTING_PI
 from betahat.parallel import Workers, single_threaded_blas
@@ -118,14 +118,21 @@ def _solve_regions(
     traits = zip(inputs.studies, decorrelation.n_samples, strict=True)
     sd = np.array([effect_sd(scores(study), n, genotype_sd, case_control=study.effective_n) for study, n in traits])
 
-    def start(number: int) -> ColocalisationState:
+    def state_with(log_odds: Floats | float) -> ColocalisationState:
         prior = ColocalisationPrior(decorrelation, sd, shared_prior)
-        return ColocalisationState(evidence, prior, genotype_sd, chromosomes)
+        model_state = ColocalisationState(evidence, prior, genotype_sd, chromosomes)
+        model_state.state.odds[:] = log_odds
+        return model_state
+
+    first_rows = find_regions(inputs.variants)["first"].to_numpy().astype(np.int64)
+    n_variants = np.diff(first_rows, append=len(genotype_sd))
+    n_signals = count_signals(state_with(0.0), first_rows, method.seed, workers)
+    log_odds = np.repeat(np.log(crowding(n_signals, n_variants)), n_variants)
 
     key = partial(fingerprint, method.key, evidence.key, genotype_sd, decorrelation.readout, sd, shared_prior)
     usual = schedule(evidence, method, _DEFAULT_MOST_SWEEPS)
     chain_schedule = replace(usual, least_burn_in=2 * mcmc.ROUND, least_draws=_REGIONAL_DRAWS)
-    return mcmc.sample(start, chain_schedule, chromosomes, method.seed, workers, key)
+    return mcmc.sample(lambda _: state_with(log_odds), chain_schedule, chromosomes, method.seed, workers, key)
 
 
 def _starting_correlation(z: Floats, error_correlation: Floats) -> Floats:

@@ -3,6 +3,8 @@
 It is that of coloc (Giambartolomei et al. 2014), with any number of causal variants and traits. A variant affects one
 given trait with probability p₁, a given two with p₁₂, and a given k with p₁ (p₁₂/p₁)^(k − 1). Its effects per allele
 are independent normals.
+
+Those probabilities suit a region in which a trait has one causal variant at most. `crowding` raises them for others.
 """
 
 import math
@@ -10,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.arrays import Floats
+from betahat.arrays import Floats, Indices
 from betahat.kernels.relocation import PatternPrior, relocate
 from betahat.kernels.state import State
 from betahat.model.evidence.decorrelation import Decorrelation
@@ -42,6 +44,18 @@ def effect_sd(z: Floats, n_samples: float, genotype_sd: Floats, *, case_control:
     lead = np.abs(z).argmax()
     excess = max(z[lead] ** 2 - 2 * math.log(len(z)), 0)
     return max(usual, math.sqrt(excess / n_samples) / genotype_sd[lead] / _MOST_SDS)
+
+
+def crowding(n_signals: Floats, n_variants: Indices) -> Floats:
+    """Return what multiplies each region's prior odds of any effect, given its signals as (traits, regions).
+
+    Two signals in LD are one shared variant, and not two distinct ones, with the prior odds p₁₂/p₁². Where causal
+    variants are far commoner than p₁, that is far too sure. So both p₁ and p₁₂ are raised until p₁ expects as many
+    further signals as the traits have beyond their first. A signal's prior chance of being shared stays as it was.
+    A trait with no signal shows no such crowding, and would only be given effects that its study cannot rule out.
+    """
+    further = (n_signals - 1).mean(axis=0) * (n_signals >= 1).all(axis=0)
+    return np.maximum(further / (SINGLE_PRIOR * n_variants), 1)
 
 
 class ColocalisationPrior(Prior):
