@@ -178,6 +178,32 @@ def susie(*job):
     return PeerFit(result["beta"].to_numpy(), result["pip"].to_numpy(), sets=[s.to_numpy() for s in sets])
 
 
+def susie_sets(data, levels):
+    """SuSiE-RSS's sets at several nominal levels, as a table of each one's `level`, log Bayes factor and `members`.
+
+    `data` has a key for the cache, and what the route "study" reads.
+    """
+    script = f"""
+        result <- do.call(rbind, lapply(seq_along(blocks), function(b) {{
+            before <- sum(sizes[seq_len(b - 1)])
+            part <- gwas[before + seq_len(sizes[b]), ]
+            fit <- susieR::susie_rss(part$beta / part$beta_se, blocks[[b]], n = median(part$n_eff))
+            do.call(rbind, lapply(c({", ".join(map(str, levels))}), function(level) {{
+                sets <- susieR::susie_get_cs(fit, Xcorr = blocks[[b]], coverage = level)
+                members <- vapply(sets$cs, function(set) paste("in", toString(before + set - 1)), "")
+                if (length(members)) data.frame(level, log_bf = fit$lbf[sets$cs_index], members)
+            }}))
+        }}))
+    """
+    path = CACHE / f"{data.key} susie {levels}.parquet"
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory() as name:
+            result = _run_r(script, data, "study", Path(name))
+        result.with_columns(pl.col("members").str.extract_all(r"\d+").cast(pl.List(pl.Int64))).write_parquet(path)
+    return pl.read_parquet(path)
+
+
 def _in_order(result, replicate, id_column):
     """A peer's rows in the order of the replicate's variants, with zeros for those it left out."""
     ids = replicate.variants.select("id")

@@ -1,10 +1,12 @@
 """This module finds credible sets, from posterior draws of which variants have an effect.
 
-A credible set is a group of variants in LD of which at least one has a detectable effect in, say, 95% of the draws.
-Draws are held as bits, so that a set's coverage is the count of the bits in the union of its members' rows.
+A credible set is a group of variants in LD, each with all the others, of which at least one has a detectable effect in,
+say, 95% of the draws. Draws are held as bits, so that a set's coverage is the count of the bits in the union of its
+members' rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.arrays import Floats, Indices
-from betahat.data.ld.blocks import LDBlock
+from betahat.data.ld.reference import LD
 from betahat.data.mapped import release
 from betahat.kernels import UNIT
 from betahat.model.evidence.likelihood import Evidence
@@ -20,7 +22,7 @@ from betahat.model.evidence.likelihood import Evidence
 COVERAGE = 0.95
 """The chains' agreement is judged on sets that hold an effect in this share of the draws."""
 PURITY = 0.5
-"""Each member has at least this |r| with the variant from which the set was grown. SuSiE's default is the same."""
+"""Every two members of a set have at least this |r|. SuSiE's default is the same."""
 _LEAST_LEAD_FREQUENCY = 0.02
 """A set is grown only from a variant that has an effect in this share of the draws."""
 _LEAST_LONE_FREQUENCY = 0.5
@@ -47,24 +49,55 @@ def _draws_as_bits(signals: list[Indices], start: int, stop: int) -> NDArray[np.
     return bits
 
 
-def _greedy_cover(bits: NDArray[np.uint64], pip: Floats, n_needed: float) -> tuple[list[int], int]:
-    """Choose rows until enough draws are covered, and return them with the number of draws that they cover.
+def correlations(evidence: Evidence, ld: LD | None, block: int, rows: Indices) -> Floats:
+    """Return the correlations of some of a block's variants, given by their places in it, with all of them.
+
+    They are those of the LD reference. The likelihood's own stand in for them if there is a cohort or no reference, and
+    at variants that the reference's ancestry lacks. Elsewhere they would overstate the LD of untyped variants.
+    """
+
+    def rows_of(matrix: NDArray[np.int16]) -> Floats:
+        values = matrix[rows] / UNIT
+        release(matrix)
+        return values
+
+    own = evidence.sources[evidence.ld_source[block]].matrices[block]
+    if ld is None or evidence.cohort:
+        return rows_of(own)
+    if "varies" not in ld.variants:
+        return rows_of(ld.blocks[block])
+    varies = ld.variants["varies"][ld.span(block)].to_numpy()
+    return np.where(np.outer(varies[rows], varies), rows_of(ld.blocks[block]), rows_of(own))
+
+
+def _n_draws_covered(bits: NDArray[np.uint64]) -> int:
+    return int(np.bitwise_count(np.bitwise_or.reduce(bits)).sum())
+
+
+def _pure_cover(bits: NDArray[np.uint64], pip: Floats, in_ld: NDArray[np.bool_], n_needed: float) -> list[int]:
+    """Choose rows that are all in LD with one another until enough draws are covered, or none if that fails.
 
     Each step takes the row that covers most new draws, and among equals the one with the highest PIP.
     """
     chosen = []
-    n_covered = 0
-    while n_covered < n_needed:
+    while n_needed > 0:
         gains = np.bitwise_count(bits).sum(axis=1)
         best = int(np.argmax(gains + 0.5 * pip))
+        if not gains[best]:
+            return []
         chosen.append(best)
-        n_covered += int(gains[best])
-        bits = bits & ~bits[best]
-    return chosen, n_covered
+        n_needed -= int(gains[best])
+        bits = (bits & ~bits[best]) * in_ld[best, :, None]
+    return chosen
 
 
 def _block_sets(
-    bits: NDArray[np.uint64], n_draws: int, pip: Floats, ld: LDBlock, coverage: float, calibrated: bool
+    bits: NDArray[np.uint64],
+    n_draws: int,
+    pip: Floats,
+    correlations_of: Callable[[Indices], Floats],
+    coverage: float,
+    calibrated: bool,
 ) -> Iterator[tuple[Indices, float]]:
     """Yield the members and probability of each set in one block, trying leads from the likeliest down.
 
@@ -75,25 +108,33 @@ def _block_sets(
     frequency = np.bitwise_count(bits).sum(axis=1) / n_draws
     leads = np.flatnonzero(frequency >= _LEAST_LEAD_FREQUENCY)
     leads = leads[np.argsort(-frequency[leads], kind="stable")]
-    in_ld = np.abs(ld[leads]) >= PURITY * UNIT
-    could_cover = in_ld @ frequency >= coverage
-    for lead, neighbours in zip(leads, in_ld & could_cover[:, None], strict=True):
+    near_lead = np.abs(correlations_of(leads)) >= PURITY
+    could_cover = near_lead @ frequency >= coverage
+    for lead, neighbours in zip(leads, near_lead & could_cover[:, None], strict=True):
         if pip[lead] >= coverage > frequency[lead] >= _LEAST_LONE_FREQUENCY:
             frequency[lead] = 0
             yield np.array([lead]), float(pip[lead])
         while frequency[lead] and neighbours[lead]:
             candidates = np.flatnonzero(neighbours & (frequency > 0))
-            if np.bitwise_count(np.bitwise_or.reduce(bits[candidates])).sum() < n_needed:
+            if _n_draws_covered(bits[candidates]) < n_needed:
                 break
-            chosen, n_covered = _greedy_cover(bits[candidates], pip[candidates], n_needed)
-            frequency[candidates[chosen]] = 0  # No variant may join a second set.
-            yield candidates[chosen], n_covered / n_draws
-            if not calibrated:
+            in_ld = np.abs(correlations_of(candidates)[:, candidates]) >= PURITY
+            members = candidates[_pure_cover(bits[candidates], pip[candidates], in_ld, n_needed)]
+            if len(members):
+                frequency[members] = 0  # No variant may join a second set.
+                yield members, _n_draws_covered(bits[members]) / n_draws
+            if not (len(members) and calibrated):
                 break
 
 
 def credible_sets(
-    pip: Floats, signals: list[Indices], evidence: Evidence, coverage: float = COVERAGE, *, calibrated: bool = True
+    pip: Floats,
+    signals: list[Indices],
+    evidence: Evidence,
+    coverage: float = COVERAGE,
+    *,
+    ld: LD | None = None,
+    calibrated: bool = True,
 ) -> Iterator[CredibleSet]:
     """Yield every credible set, given each variant's PIP and the sorted variants with an effect in each draw."""
     for first_block in range(0, len(evidence.bounds) - 1, _BLOCKS_AT_ONCE):
@@ -103,7 +144,6 @@ def credible_sets(
             own = bits[start - bounds[0] : stop - bounds[0]]
             if np.bitwise_count(own).sum() < coverage * len(signals) and pip[start:stop].max() < coverage:
                 continue
-            ld = evidence.sources[evidence.ld_source[block]].matrices[block]
-            for members, probability in _block_sets(own, len(signals), pip[start:stop], ld, coverage, calibrated):
+            in_block = partial(correlations, evidence, ld, block)
+            for members, probability in _block_sets(own, len(signals), pip[start:stop], in_block, coverage, calibrated):
                 yield CredibleSet(start + members, probability, block)
-            release(ld)

@@ -44,6 +44,7 @@ def test_each_ancestry_gets_weights_and_sharpens_the_sets(studies, order):
     assert {"snp11"} in sets
     assert {"snp51", "snp52"} in sets
     assert {"snp91"} in sets
+    assert result.loci["purity"].min() > 0.9
     for study in studies:
         weights = result.ancestries[study.name]
         assert set(weights["id"]) == set(study.ld.variants["id"])

@@ -34,6 +34,21 @@ def test_a_sure_variant_is_always_in_a_set():
     assert sorted(each.members.tolist() for each in sets) == [[0], [1], [2]]
 
 
+def test_a_set_is_pure_in_the_ld_reference():
+    """The outer two variants are in LD only with the middle one, though their likelihood makes all three alike."""
+    evidence = Evidence([dense_source(np.zeros(3), chain_correlation([0.99, 0.99]), 10)])
+    pip = np.array([0.3, 0.5, 0.2])
+    draws = list(np.repeat(np.arange(3), [30, 50, 20])[:, None])
+
+    def sets(r, coverage):
+        found = credible_sets(pip, draws, evidence, coverage, ld=ld_of(chain_correlation([r, -r])))
+        return [each.members.tolist() for each in found]
+
+    assert sets(0.75, 0.95) == [[1, 0, 2]]
+    assert sets(0.65, 0.95) == []
+    assert sets(0.65, 0.75) == [[1, 0]]
+
+
 def test_members_have_their_ld_and_sets_follow_the_coverage(tmp_path):
     correlation = block_diag(chain_correlation([0.97, -0.97]), np.eye(60))
     ld, z = ld_of(correlation), 8 * correlation[1]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from betahat.analyses.fit.border_proxies import border_proxies, shared_with_proxies
-from betahat.analyses.fit.loci import locus_table, member_table, set_members
+from betahat.analyses.fit.loci import find_sets, locus_table, member_table, set_members
 from betahat.analyses.fit.neighbours import Neighbours
 from betahat.analyses.fit.regions import GENOME_WIDE, find_regions
 from betahat.analyses.fit.single_snp_tests import single_snp_strength
@@ -15,7 +15,6 @@ from betahat.analyses.fit.solve import Model
 from betahat.analyses.fit.variant_table import variant_table
 from betahat.arrays import Floats
 from betahat.data.variants import genome_order
-from betahat.inference.credible_sets import credible_sets
 from betahat.inference.posterior import Posterior
 from betahat.parallel import Workers
 
@@ -33,8 +32,7 @@ def fine_map(model: Model, posterior: Posterior, per_allele: Floats, workers: Wo
     """Return the tables. `per_allele` turns each standardised effect into the effect of one allele."""
     method = model.method
     pip = posterior.pip[0]
-    coverage = method.options.coverage
-    sets = list(credible_sets(pip, posterior.signals, model.evidence, coverage, calibrated=method.is_calibrated))
+    sets = find_sets(pip, posterior.signals, model.evidence, model.inputs.ld, method)
     neg_log10_p = single_snp_strength(model, workers)
     wanted = neg_log10_p.to_numpy() > GENOME_WIDE
     for credible_set in sets:

@@ -9,6 +9,7 @@ from betahat.analyses.fit.border_proxies import Proxy
 from betahat.analyses.fit.neighbours import Neighbours
 from betahat.analyses.fit.options import Method
 from betahat.arrays import Floats, Indices
+from betahat.data.ld.reference import LD
 from betahat.data.variants import VARIANT_SCHEMA, Variants
 from betahat.inference.credible_sets import CredibleSet, credible_sets
 from betahat.model.evidence.likelihood import Evidence
@@ -25,12 +26,19 @@ _SET_SCHEMA = {
 }
 
 
+def find_sets(
+    pip: Floats, signals: list[Indices], evidence: Evidence, ld: LD | None, method: Method
+) -> list[CredibleSet]:
+    """Return the method's credible sets, given each variant's PIP and the variants with an effect in each draw."""
+    return list(credible_sets(pip, signals, evidence, method.options.coverage, ld=ld, calibrated=method.is_calibrated))
+
+
 def find_loci(
-    variants: Variants, pip: Floats, signals: list[Indices], evidence: Evidence, method: Method
+    variants: Variants, pip: Floats, signals: list[Indices], evidence: Evidence, ld: LD | None, method: Method
 ) -> pl.DataFrame:
-    """Return a row for each credible set, given each variant's PIP and the variants with an effect in each draw."""
-    sets = list(credible_sets(pip, signals, evidence, method.options.coverage, calibrated=method.is_calibrated))
-    neighbours = Neighbours(evidence, None, np.zeros(len(pip), bool))
+    """Return a row for each of those sets."""
+    sets = find_sets(pip, signals, evidence, ld, method)
+    neighbours = Neighbours(evidence, ld, np.zeros(len(pip), bool))
     return locus_table(set_members(variants.with_columns(pip=pip), sets, [[] for _ in sets], neighbours, method))
 
 

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from betahat.arrays import Floats, Indices
 from betahat.data.ld.links import no_links
 from betahat.data.ld.reference import LD
-from betahat.data.mapped import release
-from betahat.kernels import UNIT
+from betahat.inference.credible_sets import correlations
 from betahat.model.evidence.likelihood import Evidence
 
 
@@ -17,7 +16,7 @@ class Neighbours:
 
     def __init__(self, evidence: Evidence, ld: LD | None, wanted: NDArray[np.bool_]) -> None:
         self.evidence = evidence
-        self.ld = None if evidence.cohort else ld
+        self.ld = ld
         links = ld.links if ld else no_links()
         both_ways = links, links.select(first="second", second="first", r="r")
         kept = pl.concat(each.filter(wanted[each["first"].to_numpy()]) for each in both_ways)
@@ -29,11 +28,7 @@ class Neighbours:
 
     def within(self, block: int, variants: Indices) -> Floats:
         """Return the correlations of some of a block's variants with all of them."""
-        evidence = self.evidence
-        matrix = self.ld.blocks[block] if self.ld else evidence.sources[evidence.ld_source[block]].matrices[block]
-        rows = matrix[variants - evidence.bounds[block]] / UNIT
-        release(matrix)
-        return rows
+        return correlations(self.evidence, self.ld, block, variants - self.evidence.bounds[block])
 
     def across(self, variant: int) -> tuple[Indices, Floats]:
         """Return the variants of other blocks to which a wanted one is linked, and its correlations with them."""

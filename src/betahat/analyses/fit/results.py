@@ -102,7 +102,7 @@ class Fit(Displayed):
               null unless the sets are credible sets.
             - `size`, `credible_set`: The number of its variants, and their ids joined by commas.
             - `strained`: Whether a study's z-scores and the LD disagree in its LD block.
-            - `purity`: The least |r| between two of its variants.
+            - `purity`: The least |r| between two of its variants. A set is made only where this reaches 0.5.
             - `region`: Its number in `regions`.
             - `genes`, `nearest_gene`, `gene_distance`: Only from `betahat fit --genes`. They are the genes that
               overlap it, the closest within 500 kb, and the distance to that in bases.

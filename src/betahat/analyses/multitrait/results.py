@@ -199,7 +199,8 @@ def _locus_table(
     ids = inputs.variants["id"]
     names = [study.name for study in inputs.studies]
     # Ids may repeat, so row numbers stand in for them until the sets' members have been read back.
-    loci = find_loci(inputs.variants.with_columns(id=pl.row_index().cast(pl.String)), pip, signals, evidence, method)
+    numbered = inputs.variants.with_columns(id=pl.row_index().cast(pl.String))
+    loci = find_loci(numbered, pip, signals, evidence, inputs.ld, method)
     sets = loci["credible_set"].str.split(",").cast(pl.List(pl.Int64)).to_list()
 
     def times_drawn_in_each_set(draws: list[Indices]) -> Floats:
