@@ -29,7 +29,9 @@ _SMALL_FIT = 100_000
 @options.choice("--model", "auto igess", "auto chooses by the data given; igess is IGESS (Dai et al. 2017).", "auto")
 @options.choice("--prior", "auto bvsr bslmm ash", "The prior distribution of effects.", "auto")
 @options.inference()
-@options.choice("--link", "linear probit", "The link function for a case-control cohort.", "linear")
+@options.choice(
+    "--link", "auto linear probit", "The link for a case-control cohort; auto is linear where safe.", "auto"
+)
 @options.prevalence("gives heritability on the liability scale")
 @options.option(
     "--ordinal", is_flag=True, help="The cohort's trait is ordinal; gives heritability on the liability scale."

@@ -14,6 +14,7 @@ from betahat.inference.model_state import ModelState, sweep_together, sweeps_at_
 from betahat.inference.posterior import Posterior
 from betahat.kernels.state import ABSENT, MEAN, PRESENT, SQUARE
 from betahat.kernels.sweep import Step
+from betahat.model.priors.odds import PValueOdds
 from betahat.parallel import Workers
 from betahat.parallel.checkpointing import KeyFunction
 
@@ -33,6 +34,8 @@ _N_DRAWS = 200
 """This many draws from the variational posterior give the loci."""
 _LEAST_DRAWN_PIP = 0.01
 """A variant is drawn as a signal only if its PIP is above this and above twice the mean."""
+_LEAST_BAYES_FACTOR = 19.0
+"""IGESS has signals only if its cohort favours them this much over no effect at all, which gives them 95%."""
 
 
 def default_tolerance(n_variants: int) -> float:
@@ -195,6 +198,20 @@ def _draw_signals(pip: Floats, rng: np.random.Generator) -> list[Indices]:
     return [candidates[rng.random(len(candidates)) < probability] for _ in range(_N_DRAWS)]
 
 
+def _has_cohort_support(model_state: ModelState) -> bool:
+    """Say whether the cohort bears out the effects that p-values point to.
+
+    With no signal, EM fits π, α and the slab to a few chance extremes, or shrinks the slab until the cohort cannot
+    contradict a study. With π_j a variant's prior probability, the cohort's Bayes factor is about Π (1 − π_j)/fdr_j.
+    """
+    if not isinstance(model_state.prior_odds, PValueOdds):
+        return True
+    null_weight, slab_weight = model_state.prior.weights()
+    log_odds = np.log(slab_weight / null_weight) + model_state.prior_odds.odds()
+    fdr = model_state.state.posterior[0, :, ABSENT].astype(float).clip(1e-300)
+    return bool(-(np.logaddexp(0, log_odds) + np.log(fdr)).sum() > np.log(_LEAST_BAYES_FACTOR))
+
+
 def summarise(fit: VariationalFit, chromosomes: Indices, seed: int) -> Posterior:
     """Return the variational posterior, given the number of each LD block's chromosome."""
     rng = np.random.default_rng(seed)
@@ -207,7 +224,7 @@ def summarise(fit: VariationalFit, chromosomes: Indices, seed: int) -> Posterior
         pip=moments[..., PRESENT],
         fdr=moments[..., ABSENT],
         heritability=np.bincount(chromosomes, heritability).astype(float)[None],
-        signals=_draw_signals(moments[0, :, PRESENT], rng),
+        signals=_draw_signals(moments[0, :, PRESENT] * _has_cohort_support(model_state), rng),
         prior=model_state.prior,
         prior_odds=model_state.prior_odds,
         parameters={name: np.array([value]) for name, value in model_state.describe().items()},

@@ -7,9 +7,13 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from statistics import NormalDist
+from typing import Literal
 
 from betahat.arguments import check_number
 from betahat.errors import InputError
+
+Link = Literal["auto", "linear", "probit"]
+"""Whether a fit takes case status as a number, or as a liability past its threshold, or lets the data decide."""
 
 _NORMAL = NormalDist()
 

@@ -1,10 +1,17 @@
-"""The few ranks that are enough to draw a QQ plot of any number of values."""
+"""Ranks: the normal scores of some values, and the few ranks that are enough to draw a QQ plot of any number."""
 
 import numpy as np
+from scipy import special
 
-from betahat.arrays import Indices
+from betahat.arrays import Floats, Indices
 
 _RANKS_PER_TAIL = 500
+
+
+def normal_scores(values: Floats) -> Floats:
+    """Return the standard normal quantile of each value's rank. Equal values share their middle rank."""
+    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return special.ndtri((np.cumsum(counts) - counts / 2) / len(values))[position]
 
 
 def spaced_ranks(n_values: int) -> Indices:

@@ -108,8 +108,45 @@ def test_alleles_of_a_population_with_a_more_variable_trait_make_no_locus(kind):
     copies = rng.binomial(2, np.hstack([common, np.outer(minority, np.full(500, 0.05))])[:, rng.permutation(2000)])
     genotypes = panel(copies, chrom=(1 + np.arange(2000) // 500).astype(str))
     trait = minority & (PERSON % 5 == 0) if kind == "risk" else NORMAL * np.where(minority, 3, 1)
-    assert fit(Cohort.of(genotypes, trait), inference="vb", workers=SERIAL).loci.is_empty()
+    result = fit(Cohort.of(genotypes, trait), inference="vb", workers=SERIAL)
+    assert result.loci.is_empty()
+    assert "liability" not in result.units
     assert cojo(Cohort.of(genotypes, trait)).signals.is_empty()
+
+
+def test_a_risk_that_ancestry_concentrates_is_fitted_as_a_liability():
+    """Lines of the minority alone can be cases, and do so by a locus. It varies only among them, as do many others."""
+    rng = np.random.default_rng(0)
+    minority = PERSON[:400] < 80
+    frequency = np.where(minority[:, None], rng.uniform(0.1, 0.9, 800), rng.choice([0.01, 0.3], 800))
+    frequency[:, 0] = 0.5 * minority
+    copies = 2 * rng.binomial(1, frequency)
+    genotypes = panel(copies, chrom=(1 + np.arange(800) // 200).astype(str))
+    cohort = Cohort.of(genotypes, rng.random(400) < 0.01 + 0.1 * minority + 0.42 * copies[:, 0])
+    result = fit(cohort, options=FitOptions(chains=1, max_iterations=200), workers=SERIAL)
+    assert result.loci["lead"].to_list() == [genotypes.variants["id"][0]]
+    assert result.variants["pip"][1:].max() < 0.8
+    assert "liability" in result.units
+    assert any("probit link was used" in note for note in result.notes)
+    assert not screen_variants(cohort, SERIAL, "linear").probit
+    assert not screen_variants(replace(cohort, phenotype=1.0 * (PERSON[:400] % 8 == 0)), SERIAL, "auto").probit
+
+
+def test_ranks_vouch_for_an_effect_that_heavy_tails_would_hide():
+    rng = np.random.default_rng(0)
+    carriers = np.column_stack([PERSON < 20, (PERSON >= 20) & (PERSON < 40)])
+    noise = 4.0 * np.isin(PERSON, [20, 21, 22, *range(100, 140)]) + 0.1 * NORMAL
+    cohort = Cohort.of(np.column_stack([carriers, rng.binomial(2, 0.5, (N, 400))]), noise + 0.6 * carriers[:, 0])
+    assert screen_variants(cohort, SERIAL).unreliable[:2].tolist() == [False, True]
+
+
+def test_igess_has_no_locus_that_the_cohort_does_not_bear_out():
+    genotypes = panel(np.random.default_rng(0).binomial(2, 0.5, (N, 50)))
+    study = study_of(genotypes.variants, n=50_000, z=8.0 * (np.arange(50) == 0))
+    x = genotypes.to_array().astype(float)
+    unrelated = Cohort.of(genotypes, NORMAL, x).project(NORMAL)
+    assert fit(Cohort.of(genotypes, unrelated), study, model="igess", workers=SERIAL).loci.is_empty()
+    assert len(fit(Cohort.of(genotypes, unrelated + 0.15 * x[:, 0]), study, model="igess", workers=SERIAL).loci) == 1
 
 
 def test_a_cohort_with_no_reliable_variant_is_refused():

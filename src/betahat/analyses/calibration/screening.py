@@ -2,6 +2,9 @@
 
 That happens when a few samples decide a variant's score, as with a rare allele and few cases. Either the score's tails
 are too heavy or its variance too great, whatever its value, or the value that it has is less surprising than it seems.
+
+If a case-control trait's risk is much higher in some ancestries, many variants vary too much, and so do the differences
+between variants that are each reliable. No screening mends that, so the trait is then fitted as a liability.
 """
 
 import math
@@ -12,15 +15,17 @@ from numpy.typing import NDArray
 from scipy import special
 
 from betahat.analyses.calibration.score_tests import FALSE_ALARM_RATE, map_unpacked, score_z, significant
-from betahat.arrays import Floats, Indices
+from betahat.arrays import Floats, Indices, evenly
 from betahat.data.cohort import Cohort
 from betahat.data.dropped import DropReason
 from betahat.data.genotypes import Genotypes
 from betahat.data.structure import find_structure
 from betahat.errors import InputError
 from betahat.parallel import Workers
+from betahat.stats.liability import Link
 from betahat.stats.logistic import Logistic
 from betahat.stats.p_values import log_p_of, z_of
+from betahat.stats.ranks import normal_scores
 from betahat.stats.saddlepoint import NullResiduals, saddlepoint_log_p
 
 _MOST_KURTOSIS = 0.5
@@ -28,6 +33,11 @@ _MOST_KURTOSIS = 0.5
 of minor alleles that are expected among them."""
 _MOST_INFLATION = 1.5
 """A score may have this many times the variance that the normal likelihood assumes."""
+_MOST_INFLATED_SHARE = 0.05
+"""If a greater share of the common variants are past that limit, a case-control trait needs the probit link."""
+_N_COMMON = 512
+"""That share is measured in this many variants."""
+_COMMON = 0.05
 _MOST_OVERSTATEMENT = 10.0
 """A normal p-value may be this many times smaller than the calibrated one."""
 _LEAST_MISLEADING_Z = 3.0
@@ -56,6 +66,8 @@ class Screening(NamedTuple):
     """Its calibrated test where the normal one overstates the evidence, and NaN elsewhere."""
     se_factor: Floats
     """What multiplies its standard error by least squares to give that p-value. Elsewhere it is 1."""
+    probit: bool = False
+    """Whether these verdicts are for the probit link, which itself allows for each sample's risk."""
 
     def noted_in(self, cohort: Cohort) -> Cohort:
         """Return the cohort with a note on its unreliable variants, if it has any."""
@@ -67,13 +79,14 @@ class Screening(NamedTuple):
         )
 
 
-def screen_variants(cohort: Cohort, workers: Workers) -> Screening:
+def screen_variants(cohort: Cohort, workers: Workers, link: Link = "linear") -> Screening:
     """Compare each variant's score with the distribution that it has if the variant has no effect."""
     n_samples, n_variants = cohort.genotypes.shape
     if np.ptp(cohort.phenotype) == 0:  # A fold may have no case.
         return Screening(np.zeros(n_variants, bool), np.full(n_variants, np.nan), np.ones(n_variants))
     cohort = _given_structure(cohort, workers)
     null = _Null.of(cohort, cohort.project(cohort.phenotype))
+    probit = link == "probit" or (link == "auto" and cohort.binary and _is_widely_inflated(cohort, null, workers))
     z, log_p = _calibrated_tests(cohort, null, workers)
     fails = _overstated(z, log_p)
     is_locus = significant(log_p)
@@ -83,19 +96,24 @@ def screen_variants(cohort: Cohort, workers: Workers) -> Screening:
         z_given, log_p_given = _calibrated_tests(cohort, null, workers)
         fails |= _overstated(z_given, log_p_given)
         is_locus |= significant(log_p_given)
-    fails |= _heavy_tailed(cohort.genotypes, null.residuals, workers) | _too_variable(cohort, null, workers)
+    heavy_tailed = _heavy_tailed(cohort.genotypes, null.residuals, workers)
+    fails = heavy_tailed if probit else fails | heavy_tailed | _too_variable(cohort, null, workers)
+    if (fails & ~is_locus).any() and not cohort.binary:
+        # Under heavy tails, the ranks show an effect far more clearly than the values do.
+        ranks = _Null.of(cohort, cohort.project(normal_scores(cohort.phenotype)))
+        is_locus |= significant(_calibrated_tests(cohort, ranks, workers)[1])
 
     differs = z_of(log_p) < _LEAST_Z_RATIO * np.abs(z)
     differs &= (np.abs(z) >= _LEAST_MISLEADING_Z) & (cohort.binary | (log_p > math.log(_SHAPES_TRAIT)))
     log_p = np.where(differs, log_p, np.nan)
     degrees_of_freedom = n_samples - cohort.basis.shape[1]
     t = np.abs(z) / np.sqrt(np.maximum(1 - z**2 / degrees_of_freedom, _LEAST_UNEXPLAINED))
-    return Screening(fails & ~is_locus, log_p, np.fmax(t / np.maximum(z_of(log_p), 1), 1))
+    return Screening(fails & ~is_locus, log_p, np.fmax(t / np.maximum(z_of(log_p), 1), 1), probit)
 
 
-def reliable_part(cohort: Cohort, workers: Workers) -> tuple[Cohort, Screening]:
+def reliable_part(cohort: Cohort, workers: Workers, link: Link = "linear") -> tuple[Cohort, Screening]:
     """Return the cohort without its unreliable variants, and the verdicts on those that are left."""
-    screening = screen_variants(cohort, workers)
+    screening = screen_variants(cohort, workers, link)
     kept = ~screening.unreliable
     if kept.all():
         return cohort, screening
@@ -105,13 +123,14 @@ def reliable_part(cohort: Cohort, workers: Workers) -> tuple[Cohort, Screening]:
             "it needs more cases, more people or commoner variants"
         )
     cohort = screening.noted_in(cohort).take_variants(kept, DropReason.FEW_DECIDE)
-    return cohort, Screening(screening.unreliable[kept], screening.log_p[kept], screening.se_factor[kept])
+    unreliable, log_p, se_factor, probit = screening
+    return cohort, Screening(unreliable[kept], log_p[kept], se_factor[kept], probit)
 
 
 def _given_structure(cohort: Cohort, workers: Workers) -> Cohort:
-    """Add the axes of structure to the covariates, if the trait's tails suggest that its spread may vary along them."""
+    """Add the axes of structure to the covariates, if the trait's spread may vary along them, as a risk's does."""
     residuals = cohort.project(cohort.phenotype)
-    if _excess_kurtosis(residuals) < _KURTOSIS_ERRORS * math.sqrt(24 / len(residuals)):
+    if not cohort.binary and _excess_kurtosis(residuals) < _KURTOSIS_ERRORS * math.sqrt(24 / len(residuals)):
         return cohort
     structure = find_structure(cohort, cohort.genotypes.measured(workers).standardised, workers)
     return structure.as_covariates(cohort) if structure else cohort
@@ -156,6 +175,19 @@ def _calibrated_tests(cohort: Cohort, null: _Null, workers: Workers) -> tuple[Fl
     return z, log_p
 
 
+def _is_widely_inflated(cohort: Cohort, null: _Null, workers: Workers) -> bool:
+    """Say whether many common variants have scores that vary too much."""
+    common = np.flatnonzero(np.abs(cohort.genotypes.moments.mean - 1) <= 1 - 2 * _COMMON)
+    if null.variance.max() <= _MOST_INFLATION or not len(common):
+        return False
+    inflation = _inflation(cohort, null, common[evenly(len(common), _N_COMMON)], workers)
+    return bool(np.mean(inflation > _MOST_INFLATION) > _MOST_INFLATED_SHARE)
+
+
+def _inflation(cohort: Cohort, null: _Null, index: Indices, workers: Workers) -> Floats:
+    return map_unpacked(cohort.genotypes, index, lambda _, x: null.inflation(cohort.project(x.T).T), workers)
+
+
 def _too_variable(cohort: Cohort, null: _Null, workers: Workers) -> NDArray[np.bool_]:
     """Say which scores vary too much, because the carriers' covariates give them a more variable trait.
 
@@ -168,9 +200,7 @@ def _too_variable(cohort: Cohort, null: _Null, workers: Workers) -> NDArray[np.b
         mean, variance, _ = genotypes.moments
         products = genotypes.dot(genotypes.standardised, null.variance - 1, workers) / genotypes.shape[0]
         suspects = np.flatnonzero((1 - mean) * products > (_MOST_INFLATION - 1) / 2 * np.sqrt(variance))
-        inflation[suspects] = map_unpacked(
-            genotypes, suspects, lambda _, x: null.inflation(cohort.project(x.T).T), workers
-        )
+        inflation[suspects] = _inflation(cohort, null, suspects, workers)
     return inflation > _MOST_INFLATION
 
 

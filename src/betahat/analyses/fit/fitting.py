@@ -53,7 +53,13 @@ def fit(
         raise InputError("annotations: they need the default model and prior; leave those choices out")
     with single_threaded_blas():
         inputs = prepare_inputs(
-            cohort, studies, ld, igess=method.is_igess, workers=workers, with_untyped=method.is_calibrated
+            cohort,
+            studies,
+            ld,
+            igess=method.is_igess,
+            workers=workers,
+            with_untyped=method.is_calibrated,
+            link=method.link,
         )
         result = _fit_inputs(inputs, method, annotations, workers)
         if not (check and studies):

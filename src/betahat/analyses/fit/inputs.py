@@ -44,6 +44,7 @@ from betahat.data.study import Study, require_all_variants, require_sample_size
 from betahat.data.variants import VARIANT_SCHEMA, Variants, chromosome_bounds
 from betahat.errors import InputError
 from betahat.parallel import Workers
+from betahat.stats.liability import Link
 
 MAX_STUDIES = 32
 """The joint model takes at most this many studies. IGESS takes any number."""
@@ -121,14 +122,16 @@ class FitInputs:
         logs = 2 * np.log(self.genotype_sd)
         return logs - logs.mean()
 
-    def genotype_scale(self, samples: Cohort, workers: Workers) -> Floats:
+    def screening_of(self, samples: Cohort, link: Link, workers: Workers) -> Screening:
+        """Return the verdicts on the variants in the cohort, or in a fold, which is screened by its own trait."""
+        return (self.screening if samples is self.cohort else None) or screen_variants(samples, workers, link)
+
+    def genotype_scale(self, screening: Screening) -> Floats:
         """Return what multiplies the standardised genotypes of the cohort, or of a fold, in its likelihood.
 
-        It is 0 at unreliable variants, on which the studies alone then speak. A fold is screened by its own trait.
+        It is 0 at unreliable variants, on which the studies alone then speak.
         """
-        screening = self.screening if samples is self.cohort else None
-        reliable = ~(screening or screen_variants(samples, workers)).unreliable
-        return np.where(reliable, self.union.genotype_scale if self.union else 1.0, 0.0)
+        return np.where(screening.unreliable, 0.0, self.union.genotype_scale if self.union else 1.0)
 
     def keeping_studies(self, names: Sequence[str], reason: str) -> "FitInputs":
         """Return the inputs with the named studies only. The verdicts of the others get the reason."""
@@ -149,6 +152,7 @@ def prepare_inputs(
     workers: Workers,
     for_folds: bool = False,
     with_untyped: bool = False,
+    link: Link = "linear",
 ) -> FitInputs:
     """Check the evidence, line it up on one list of variants, and remove outliers and sample overlap.
 
@@ -164,11 +168,11 @@ def prepare_inputs(
     if cohort is None:
         inputs = _studies_alone(studies, ld, with_untyped, workers)
     elif igess or not studies:
-        inputs = _cohort_without_ld(cohort, studies, igess, for_folds, workers)
+        inputs = _cohort_without_ld(cohort, studies, igess, for_folds, link, workers)
     elif ld is None:
-        inputs = _screened(_cohort_with_its_own_ld(cohort, structure, studies, workers), workers)
+        inputs = _screened(_cohort_with_its_own_ld(cohort, structure, studies, workers), link, workers)
     else:
-        inputs = _screened(_cohort_with_outside_ld(cohort, studies, ld, workers), workers)
+        inputs = _screened(_cohort_with_outside_ld(cohort, studies, ld, workers), link, workers)
     for study in studies:
         if inputs.ld:
             require_true_signs(study, study.ld or inputs.ld)
@@ -268,22 +272,22 @@ def _check_studies_inform_first(studies: Sequence[Study]) -> None:
             )
 
 
-def _screened(inputs: FitInputs, workers: Workers) -> FitInputs:
+def _screened(inputs: FitInputs, link: Link, workers: Workers) -> FitInputs:
     """Return a joint fit's inputs with the cohort's unreliable variants listed. They stay, for the studies' sake."""
     assert inputs.cohort is not None
-    screening = screen_variants(inputs.cohort, workers)
+    screening = screen_variants(inputs.cohort, workers, link)
     ids = inputs.variants["id"].filter(screening.unreliable)
     left_out = pl.concat([inputs.dropped, dropped("variant", ids, inputs.cohort.genotypes.name, DropReason.FEW_DECIDE)])
     return replace(inputs, cohort=screening.noted_in(inputs.cohort), screening=screening, dropped=left_out)
 
 
 def _cohort_without_ld(
-    cohort: Cohort, studies: Sequence[Study], igess: bool, for_folds: bool, workers: Workers
+    cohort: Cohort, studies: Sequence[Study], igess: bool, for_folds: bool, link: Link, workers: Workers
 ) -> FitInputs:
     """Line any studies up on the cohort's reliable variants."""
     screening = None
     if not for_folds:
-        cohort, screening = reliable_part(cohort, workers)
+        cohort, screening = reliable_part(cohort, workers, link)
     variants = with_frequency(cohort.genotypes)
     if igess:
         borders = chromosome_bounds(variants)

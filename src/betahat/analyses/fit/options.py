@@ -8,12 +8,11 @@ import numpy as np
 from betahat.arguments import check_choice, check_count, check_number, check_type
 from betahat.display import Displayed
 from betahat.errors import InputError
-from betahat.stats.liability import check_prevalence
+from betahat.stats.liability import Link, check_prevalence
 
 ModelName = Literal["auto", "igess"]
 PriorName = Literal["auto", "bvsr", "bslmm", "ash"]
 InferenceName = Literal["mcmc", "vb"]
-Link = Literal["linear", "probit"]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -26,6 +25,7 @@ class FitOptions(Displayed):
         standardise: For IGESS only. If True, effects have one prior variance per standard deviation of genotype. If
             False, genotypes are only centred, and effects have one prior variance per allele.
         link: For a case-control cohort, "linear" treats case status as a number, and "probit" models the liability.
+            "auto" is linear, unless the risk differs so much between ancestries that it would give false loci.
         prevalence: The disease's prevalence in the population, such as 0.01. With it, a case-control fit also gives
             heritability on the liability scale.
         ordinal: Whether the cohort's trait is a few ordered categories. If so, the fit also gives heritability on
@@ -48,7 +48,7 @@ class FitOptions(Displayed):
     """
 
     standardise: bool = True
-    link: Link = "linear"
+    link: Link = "auto"
     prevalence: float | None = None
     ordinal: bool = False
     select: bool = False
@@ -121,6 +121,11 @@ class Method:
     def is_calibrated(self) -> bool:
         """The PIPs can be taken at face value, unlike those of variational Bayes and IGESS."""
         return self.uses_mcmc and not self.is_igess
+
+    @property
+    def link(self) -> Link:
+        """An ordinal trait is fitted on its own scale, even if it has only two values."""
+        return "linear" if self.options.link == "auto" and self.options.ordinal else self.options.link
 
     @property
     def key(self) -> str:

@@ -123,11 +123,12 @@ class ModelBuilder:
     def cohort_source(self, cohort: Cohort, workers: Workers) -> CohortSource:
         """Return the evidence of the fit's cohort, or of some of its samples."""
         inputs = self.inputs
-        genotype_scale = inputs.genotype_scale(cohort, workers)
+        screening = inputs.screening_of(cohort, self.method.link, workers)
+        genotype_scale = inputs.genotype_scale(screening)
         with_kinship = integrates_background(self.method, cohort)
         prior_sd = choose_prior_sd(self.method, inputs.log_variance) if with_kinship else None
         source = cohort_source(cohort, inputs.bounds, workers, genotype_scale=genotype_scale, prior_sd=prior_sd)
-        return ProbitSource.of(source) if self.method.options.link == "probit" else source
+        return ProbitSource.of(source) if screening.probit else source
 
     def model(self, cohort: CohortSource | None, names: Sequence[str] | None = None) -> Model:
         """Return the model of a cohort, if one is given, and of the named studies, which by default are all."""

@@ -44,6 +44,10 @@ _ANCESTRIES_NOTE = (
     "Each ancestry has its own score weights, in weights-NAME.txt.gz for the study NAME. The other results are those "
     "of the first source."
 )
+_PROBIT_NOTE = (
+    "The risk differs so much between ancestries that the 0/1 scale would give false loci, so the probit link was "
+    "used. Effects and heritability are those of the liability."
+)
 _BSLMM_NOTE = "Under BSLMM every variant has some effect, and the PIP is the probability of a large one."
 
 
@@ -144,6 +148,8 @@ def _parameters(model: Model, posterior: Posterior) -> dict[str, Any]:
 def _notes(model: Model, posterior: Posterior, heritability: Interval) -> Iterator[str]:
     if cohort := model.inputs.cohort:
         yield from cohort.notes
+    if model.method.link == "auto" and model.evidence.cohort and model.evidence.cohort.probit:
+        yield _PROBIT_NOTE
     if isinstance(posterior.prior_odds, PValueOdds):
         yield _IGESS_NOTE
     if not model.method.uses_mcmc:
