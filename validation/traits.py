@@ -1,22 +1,27 @@
-"""Four traits with overlapping samples, fitted together and one by one.
+"""Several traits, fitted together and one by one.
 
-    python validation/traits.py [--replicates 4] [--inference mcmc|vb]
+    python validation/traits.py [--replicates 4] [--inference mcmc|vb] [overlapping] [unequal]
 
-Each trait is measured in 8,000 of 12,000 people, at 8,000 SNPs, with heritability 0.15 from 80 causal SNPs.
-Their environments are correlated 0.5. The LD comes from 500 other people.
+overlapping: Each trait is measured in 8,000 of 12,000 people, at 8,000 SNPs, with heritability 0.15 from 80 causal
+SNPs. Their environments are correlated 0.5. The LD comes from 500 other people.
 
     related      50 causal SNPs are common to the traits, with effects correlated 0.8; 30 are each trait's own
     independent  each trait has its own causal SNPs
 
 Related traits must be predicted better together. Independent ones must lose next to nothing, and show no sharing.
+
+unequal: The realistic genome's polygenic trait beside its height-like one, on the array. Neither may lose heritability
+or accuracy to the other.
 """
 
 import argparse
 import sys
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import polars as pl
+import realistic
 from coalescent import REGION_SNPS, REGIONS, compact, draw_effects, pool, run_study, split_people
 
 import betahat
@@ -105,26 +110,57 @@ def replicate(seed, scenario, inference):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--replicates", type=int, default=4)
-    parser.add_argument("--inference", choices=("mcmc", "vb"), default="mcmc")
-    given = parser.parse_args()
-    rows = [replicate(seed, scenario, given.inference) for scenario in COMMON for seed in range(given.replicates)]
+def unequal(replicates, inference):
+    rows = []
+    for seed in range(replicates):
+        data = {trait: realistic.replicate(trait, seed) for trait in ("height-like", "polygenic")}
+        studies = [replace(each.study, name=trait) for trait, each in data.items()]
+        settings = {"ld": betahat.build_ld(data["polygenic"].panel), "inference": inference, "seed": seed}
+        together = betahat.fit_traits(*studies, **settings).fits
+        for study, (trait, truth) in zip(studies, data.items(), strict=True):
+            row = {"trait": trait, "converged": together[trait].converged}
+            for name, fit in ("apart", betahat.fit(study, **settings)), ("together", together[trait]):
+                beta = realistic.array().variants.join(fit.variants, on="id", how="left", maintain_order="left")["beta"]
+                row |= {f"h2_{name}": fit.heritability.mean, name: truth.share(beta.fill_null(0).to_numpy())}
+            rows.append(row)
+    means = pl.DataFrame(rows).group_by("trait", maintain_order=True).mean()
+    print(means)
+    return {
+        "heritabilities are within 10% of those apart": (means["h2_together"] / means["h2_apart"] - 1).abs().max()
+        < 0.1,
+        "unequal traits lose under 2%": (means["together"] > 0.98 * means["apart"]).all(),
+    }
+
+
+def overlapping(replicates, inference):
+    rows = [replicate(seed, scenario, inference) for scenario in COMMON for seed in range(replicates)]
     means = pl.DataFrame(rows).group_by("scenario", maintain_order=True).mean()
-    with pl.Config(tbl_cols=-1, tbl_width_chars=200, float_precision=3):
-        print(means)
+    print(means)
     related, independent = means.to_dicts()
     checks = {
         "related traits are predicted better together": related["together"] > 1.02 * related["apart"],
         "independent traits lose under 1%": independent["together"] > 0.99 * independent["apart"],
         "genetic correlations are within 0.05 on average": (means["rg"] - means["true_rg"]).abs().max() < 0.05,
     }
-    if given.inference == "mcmc":
+    if inference == "mcmc":
         checks["at most 5% of claims that a locus affects a trait are false"] = (
             means["false"] <= 0.05 * means["claims"]
         ).all()
         checks["at least 85% of the correlations' intervals cover"] = means["covered"].mean() >= 0.85
+    return checks
+
+
+def main():
+    parts = {part.__name__: part for part in (overlapping, unequal)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--replicates", type=int, default=4)
+    parser.add_argument("--inference", choices=("mcmc", "vb"), default="mcmc")
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    given = parser.parse_args()
+    pl.Config(tbl_cols=-1, tbl_width_chars=200, float_precision=4)
+    checks = {}
+    for name in given.parts:
+        checks |= parts[name](given.replicates, given.inference)
     for name, passed in checks.items():
         print("pass" if passed else "FAIL", name)
     return not all(checks.values())

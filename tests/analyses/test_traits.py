@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from panels import ld_of, linked_copies, panel, study_of
 from scipy.special import gammaln, softmax
+from scipy.stats import norm
 
 from betahat import Cohort, InputError, build_ld, fit, fit_traits, gwas, read_fit, read_weights, write_bed, write_ssf
 from betahat.formats.genotypes.filesets import read_genotypes
@@ -21,8 +22,9 @@ from betahat.inference.multitrait import MultiTraitState
 from betahat.model.evidence.decorrelation import Decorrelation, decorrelated_evidence, power, shrink_to_definite
 from betahat.model.evidence.study import whitened_source
 from betahat.model.priors.effect_sizes import NULL_CONCENTRATION, SIZE_CONCENTRATION
-from betahat.model.priors.multitrait import LEAST_EIGENVALUE, PATTERN_CONCENTRATION, MultiTraitPrior
+from betahat.model.priors.multitrait import PATTERN_CONCENTRATION, MultiTraitPrior
 from betahat.model.priors.scale_mixture import RATIOS
+from betahat.model.priors.trait_covariance import LEAST_EIGENVALUE
 
 R = np.array([[1, 0.8, 0.3], [0.8, 1, 0.5], [0.3, 0.5, 1]])
 Z = np.array([[3.6, 3.1, 0.4], [2.2, 2.6, -1.9]])
@@ -31,17 +33,17 @@ MASKS = np.array([[0, 0], *np.repeat([[1, 0], [0, 1], [1, 1]], 3, axis=0)])
 SHAPES = MASKS[:, :, None] * MASKS[:, None, :] * np.array([0, *np.tile(RATIOS, 3)])[:, None, None]
 
 
-def small_run(count, kind=MultiTraitPrior, pairs=False, errors=ERRORS):
+def small_run(count, kind=MultiTraitPrior, pairs=False, errors=ERRORS, n_variants=None):
     decorrelation, z = Decorrelation(errors, PEOPLE, np.ones(2), pairs), power(errors, -0.5) @ Z[:, :count]
     source = whitened_source("", z, np.full(count, PEOPLE.mean()), ld_of(R[:count, :count]), SERIAL, exact=True)
-    prior = kind(decorrelation, np.array([[1, -0.5], [-0.5, 1]]), pi=0.3)
+    prior = kind(decorrelation, np.array([[1, -0.5], [-0.5, 1]]), n_variants, pi=0.3)
     return MultiTraitState(decorrelated_evidence(decorrelation, source), prior, np.ones(count), np.zeros(1, int))
 
 
-def enumerated(count, covariance, errors=ERRORS):
+def enumerated(count, covariance, errors=ERRORS, shapes=SHAPES):
     """For each labelling, the log density of Z stacked by variant, and the mean and variance of the effects."""
-    labels = np.array(list(product(range(len(SHAPES)), repeat=count)))
-    blocks = SHAPES[labels] * covariance[..., None, None, :, :]
+    labels = np.array(list(product(range(len(shapes)), repeat=count)))
+    blocks = shapes[labels] * covariance[..., None, None, :, :]
     prior = np.einsum("...jtu,jk->...jtku", blocks, np.eye(count)).reshape(*blocks.shape[:-3], 2 * count, 2 * count)
     design, z = np.kron(R[:count, :count], np.diag(np.sqrt(PEOPLE))), Z[:, :count].T.ravel()
     total = np.kron(R[:count, :count], errors) + design @ prior @ design.T
@@ -60,10 +62,13 @@ class Frozen(MultiTraitPrior):
         pass
 
 
-@pytest.mark.parametrize("errors", [ERRORS, np.eye(2)])
-def test_sampling_matches_enumeration(errors):
+@pytest.mark.parametrize(("errors", "noise"), [(ERRORS, [1, 2.5]), (np.eye(2), [1, 1])])
+def test_sampling_matches_enumeration(errors, noise):
+    """`noise` is each pseudo-study's variance."""
     run, rng = small_run(3, Frozen, errors=errors), np.random.default_rng(0)
-    labels, logs, means, variances = enumerated(3, run.prior.covariance(), errors)
+    run.likelihood.blocks.precision[-2:, 0] /= noise
+    errors = power(errors, 0.5) * noise @ power(errors, 0.5)
+    labels, logs, means, variances = enumerated(3, run.prior.covariance.matrix(), errors)
     weights = softmax(logs + run.prior.log_weights[labels].sum(axis=1))
     second = np.tensordot(weights, variances + means[:, :, None] * means[:, None, :], 1).reshape(3, 2, 3, 2)
     draws = [(iterate(run, rng), run.describe()["genetic_covariance"][0]) for _ in range(6000)]
@@ -74,13 +79,51 @@ def test_sampling_matches_enumeration(errors):
     assert_mean_is(covariances, np.einsum("jk,jtku->tu", R, second), slack=1e-4)
 
 
-def test_sampling_the_prior_matches_integration_over_it():
-    run, rng, middles = small_run(2), np.random.default_rng(1), (np.arange(9) + 0.5) / 9
-    scales = run.prior.range[0] + np.ptp(run.prior.range) * middles
-    arcsine = np.sin(np.arcsin(1 - LEAST_EIGENVALUE) * (2 * middles - 1))
-    grid = np.array(list(product(scales, scales, arcsine)))
+def grid_over(covariance, points=9):
+    """Midpoints of equal prior mass, as both log variances and the correlation, and the covariance at each."""
+    middles = (np.arange(points) + 0.5) / points
+    if covariance.flat_in_sd:
+        scales = [2 * np.log(np.interp(middles, [0, 1], np.exp(bounds / 2))) for bounds in covariance.bounds.T]
+    else:
+        scales = [np.interp(middles, [0, 1], bounds) for bounds in covariance.bounds.T]
+    grid = np.array(list(product(*scales, np.sin(np.arcsin(1 - LEAST_EIGENVALUE) * (2 * middles - 1)))))
     deviation = np.exp(grid[:, :2] / 2)
-    covariance = deviation[:, :, None] * deviation[:, None, :] * np.where(np.eye(2), 1, grid[:, 2, None, None])
+    return grid, deviation[:, :, None] * deviation[:, None, :] * np.where(np.eye(2), 1, grid[:, 2, None, None])
+
+
+def assert_residuals_are_current(run):
+    kept = run.likelihood.blocks.residual[-2:].copy()
+    run.likelihood.refresh()
+    np.testing.assert_allclose(kept, run.likelihood.blocks.residual[-2:], atol=1e-8)
+
+
+class OnlyBackground(MultiTraitPrior):
+    def _draw_weights(self, counts, rng):
+        self.log_weights[:] = np.where(np.arange(len(counts)) < 2, 0, -100)
+
+
+def test_sampling_the_background_matches_integration_over_it():
+    run, rng = small_run(3, OnlyBackground, n_variants=3), np.random.default_rng(2)
+    run.likelihood.blocks.precision[-1] /= 2
+    background = run.prior.background
+    run.prior.covariance.draw = lambda *_: None
+    grid, covariance = grid_over(background, 15)
+    errors = power(ERRORS, 0.5) * [1, 2] @ power(ERRORS, 0.5)
+    _, logs, means, _ = enumerated(3, covariance, errors, np.array([0, 1])[:, None, None] * np.ones((2, 2)))
+    effects, parameters = [], []
+    for _ in range(1200):
+        effects.append(iterate(run, rng)[1:, :, 0])
+        parameters.append([*np.exp(background.log_scale / 2) * np.sqrt(PEOPLE), background.correlation[0, 1]])
+    assert_residuals_are_current(run)
+    grid[:, :2] = np.exp(grid[:, :2] / 2) * np.sqrt(PEOPLE)
+    assert_mean_is(parameters, softmax(logs).sum(axis=1) @ grid, slack=0.01)
+    assert_mean_is(effects, np.tensordot(softmax(logs), means, 2).reshape(3, 2).T, slack=1e-4)
+
+
+def test_sampling_the_prior_matches_integration_over_it():
+    run, rng = small_run(2), np.random.default_rng(1)
+    learnt = run.prior.covariance
+    grid, covariance = grid_over(learnt)
     labels, logs, means, _ = enumerated(2, covariance)
     counts = np.eye(len(SHAPES))[labels].sum(axis=1)
     sizes, some = counts[:, 1:].reshape(-1, 3, 3), 2 - counts[:, :1]
@@ -95,18 +138,16 @@ def test_sampling_the_prior_matches_integration_over_it():
     effects, parameters = [], []
     for sweep in range(6000):
         effects.append(iterate(run, rng)[1:, :, 0])
-        parameters.append([*run.prior.log_scale, run.prior.correlation[0, 1], run.prior.correlation[0, 1] ** 2])
+        parameters.append([*learnt.log_scale, learnt.correlation[0, 1], learnt.correlation[0, 1] ** 2])
         if sweep % 25 == 0:
-            kept = run.likelihood.blocks.residual[-2:].copy()
-            run.likelihood.refresh()
-            np.testing.assert_allclose(kept, run.likelihood.blocks.residual[-2:], atol=1e-8)
+            assert_residuals_are_current(run)
     assert_mean_is(parameters, weights.sum(axis=1) @ np.c_[grid, grid[:, 2] ** 2], slack=0.02)
     assert_mean_is(effects, np.tensordot(weights, means, 2).reshape(2, 2).T, slack=1e-4)
 
 
 def test_the_variational_posterior_of_one_variant_is_exact():
     run = small_run(1, pairs=True)
-    _, logs, means, variances = enumerated(1, run.prior.covariance())
+    _, logs, means, variances = enumerated(1, run.prior.covariance.matrix())
     variational_sweeps(run)
     logs += np.log(run.prior.weights()) - logs[0]
     second = np.tensordot(softmax(logs), variances + means[:, :, None] * means[:, None, :], 1)
@@ -116,7 +157,7 @@ def test_the_variational_posterior_of_one_variant_is_exact():
 
 def test_the_m_step_never_lowers_the_bound():
     run, bounds = small_run(3, pairs=True), []
-    run.prior.range = -30, 5
+    run.prior.covariance.bounds[:] = [[-30], [5]]
     for _ in range(12):
         sums = variational_sweeps(run)
         bounds.append(vb.elbo(run))
@@ -129,10 +170,10 @@ def test_the_m_step_never_lowers_the_bound():
 def test_the_m_step_of_a_shared_effect_is_its_second_moment():
     run, shared = small_run(1, pairs=True), len(SHAPES) - len(RATIOS)
     run.prior.log_weights[:] = np.where(np.arange(len(SHAPES)) == shared, 0, -100)
-    _, _, means, variances = enumerated(1, run.prior.covariance())
+    _, _, means, variances = enumerated(1, run.prior.covariance.matrix())
     run.prior.maximise(variational_sweeps(run))
     expected = variances[shared] + np.outer(means[shared], means[shared])
-    np.testing.assert_allclose(run.prior.covariance(), expected, rtol=1e-5)
+    np.testing.assert_allclose(run.prior.covariance.matrix(), expected, rtol=1e-5)
 
 
 @given(st.integers(1, 8), st.integers(0, 1000))
@@ -145,7 +186,9 @@ def test_factors_are_orthogonal_and_make_each_pattern(count, seed):
     prior = MultiTraitPrior(decorrelation, correlation)
     loadings = prior.components()[0][..., 1 :: len(RATIOS)]
     own, rotated = loadings[:, decorrelation.traits], loadings[:, decorrelation.studies]
-    np.testing.assert_allclose(np.einsum("ftk,fuk->ktu", own, own), prior.inside * prior.covariance(), atol=1e-14)
+    np.testing.assert_allclose(
+        np.einsum("ftk,fuk->ktu", own, own), prior.covariance.inside * prior.covariance.matrix(), atol=1e-14
+    )
     np.testing.assert_allclose(np.einsum("fdk,gdk->kfg", rotated, rotated) * (1 - np.eye(count)), 0, atol=1e-14)
     assert np.array_equal(own.any(axis=0).T, prior.patterns)
     assert len(prior.log_weights) < 256
@@ -174,7 +217,7 @@ def test_one_trait_is_the_single_trait_fit(world, monkeypatch):
 
 def test_studies_that_share_people(world):
     cohorts, studies, ld, genetic = world
-    result = fit_traits(*studies, ld=ld, max_iterations=400, colocalise=False)
+    result = fit_traits(*studies, ld=ld, max_iterations=200, colocalise=False, workers=SERIAL)
     assert result.loci.select("lead", "traits").rows() == [("snp11", "a,b"), ("snp511", "a"), ("snp1011", "b")]
     assert [each.loci["lead"].to_list() for each in result.fits.values()] == [["snp11", "snp511"], ["snp11", "snp1011"]]
     pair = result.correlations.row(0, named=True)
@@ -187,7 +230,7 @@ def test_studies_that_share_people(world):
 def test_one_trait_in_two_samples_has_a_correlation_near_one(shared):
     studies = [read_study(shared / f"sumstats/head_bmd_predicted_n{n}k_chr22.txt.gz") for n in (368, 40)]
     ld = build_ld(read_genotypes(shared / "1kg_eur503/chr22"))
-    pair = fit_traits(*studies, ld=ld, max_iterations=400).correlations.row(0, named=True)
+    pair = fit_traits(*studies, ld=ld, max_iterations=400, workers=SERIAL).correlations.row(0, named=True)
     assert pair["correlation"] > 0.9
     assert pair["high"] > 0.985
 
@@ -212,10 +255,25 @@ def test_variants_that_a_trait_lacks_or_has_in_few_people_are_left_out(world):
     assert result.notes[0].startswith("33% of the variants")
 
 
+def test_a_trait_without_loci_keeps_its_heritability_beside_a_strong_one():
+    """The first's signals are strong enough to double its noise, by the error of so small a panel."""
+    ld, rng = ld_of(*[np.eye(50)] * 40, people=300), np.random.default_rng(0)
+    null, polygenic = (norm.ppf((np.arange(count) + 0.5) / count) for count in (1800, 200))
+    z = rng.permuted([np.r_[null, polygenic], np.r_[null, np.sqrt(2.5) * polygenic]], axis=1)
+    z[0, ::50] = 20
+    studies = [study_of(ld.variants, name, 100_000, z=row) for name, row in zip("ab", z, strict=True)]
+    result = fit_traits(*studies, ld=ld, error_correlation=0, max_iterations=100, colocalise=False, workers=SERIAL)
+    assert result.fits["b"].heritability.mean == pytest.approx(0.15 * 2000 / 100_000, rel=0.3)
+    assert result.traits["loci"].to_list() == [40, 0]
+    assert fit_traits(studies[1], ld=ld, max_iterations=20, colocalise=False).correlations.is_empty()
+
+
 def test_traits_with_no_signal_have_no_loci():
     ld, z = ld_of(*[np.eye(50)] * 4), np.random.default_rng(0).standard_normal((2, 200))
     studies = [study_of(ld.variants, name, z=row) for name, row in zip("ab", z, strict=True)]
-    result = fit_traits(*studies, ld=ld, error_correlation=np.eye(2), max_iterations=200, colocalise=False)
+    result = fit_traits(
+        *studies, ld=ld, error_correlation=np.eye(2), max_iterations=100, colocalise=False, workers=SERIAL
+    )
     assert result.loci.is_empty()
     assert result.correlations["low"][0] < 0 < result.correlations["high"][0]
     with pytest.raises(InputError, match="too few to tell whether they share people"):
@@ -249,7 +307,7 @@ def test_the_command_on_a_cohort_and_a_study(world, tmp_path):
     noise = Cohort.of(a.genotypes, np.random.default_rng(1).standard_normal(1500))
     write_ssf(gwas(noise), tmp_path / "null.tsv")
     cohort = ["--genotypes", tmp_path / "cohort", "--pheno", tmp_path / "traits.tsv", "--pheno-name", "a"]
-    words = ["traits", *cohort, "--pheno-name", "b", "--max-iterations", 400, "--no-colocalise"]
+    words = ["traits", *cohort, "--pheno-name", "b", "--max-iterations", 80, "--no-colocalise"]
     words += ["--out", out := tmp_path / "out"]
     assert "both a trait and a covariate" in betahat(*words, "--covar", tmp_path / "traits.tsv", status=1)
     assert "two or more traits" in betahat("traits", *cohort, "--out", out, status=2)

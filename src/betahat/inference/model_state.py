@@ -139,7 +139,7 @@ def sweep_together(
                     segment,
                     likelihood.blocks,
                     likelihood.cohort_residual,
-                    mixture,
+                    mixture._replace(loadings=mixture.loadings.copy()),
                     state,
                     likelihood.totals,
                     step,

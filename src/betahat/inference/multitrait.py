@@ -7,11 +7,11 @@ import numpy as np
 from betahat.arrays import Floats, Indices
 from betahat.inference.chain import Chain
 from betahat.inference.model_state import ModelState
-from betahat.model.evidence.decorrelation import ActiveEffects
 from betahat.model.evidence.likelihood import Evidence
 from betahat.model.evidence.study import StudyLikelihood
+from betahat.model.evidence.trait_effects import ActiveEffects
 from betahat.model.priors.colocalisation import ColocalisationPrior
-from betahat.model.priors.multitrait import MultiTraitPrior, pattern_of
+from betahat.model.priors.multitrait import MultiTraitPrior
 from betahat.parallel import Workers
 
 _PILOT_SWEEPS = 41
@@ -35,7 +35,8 @@ class MultiTraitState(ModelState):
     `chromosomes` gives the number of each LD block's chromosome.
     """
 
-    watched: tuple[str, ...] = ("genetic_correlation",)
+    prior: MultiTraitPrior | ColocalisationPrior
+    watched: tuple[str, ...] = ("genome_wide",)
 
     def __init__(
         self, evidence: Evidence, prior: MultiTraitPrior | ColocalisationPrior, prior_sd: Floats, chromosomes: Indices
@@ -45,25 +46,27 @@ class MultiTraitState(ModelState):
         self._chromosome_of_block = np.eye(chromosomes.max() + 1)[:, chromosomes]
 
     def temper(self, rate: float) -> None:
-        """The decorrelated studies must all have the same weights, so each gets those of the strongest signal."""
         studies = self.likelihood.by_source[self.decorrelation.studies]
         likelihoods = [likelihood for likelihood in studies if isinstance(likelihood, StudyLikelihood)]
-        explained = ActiveEffects(self.decorrelation, self.likelihood).strongest(likelihoods[0].source.panel.starts)
-        for likelihood in likelihoods:
+        signal = ActiveEffects(self.decorrelation, self.likelihood).signal(likelihoods[0].source.panel.starts)
+        for likelihood, explained in zip(likelihoods, signal, strict=True):
             likelihood.temper_for(explained, rate)
 
     def signals(self, rng: np.random.Generator) -> Indices:
         """Return two rows: the variants whose effects together are detectable, and which pattern of traits each has."""
-        active = ActiveEffects(self.decorrelation, self.likelihood)
-        variants = active.index[(active.effects**2).mean(axis=0) > self.evidence.detectable[active.index] ** 2]
-        return np.array([variants, pattern_of(self.state.labels[variants])], np.int32)
+        variants = np.flatnonzero(self.state.labels >= self.prior.backgrounds)
+        effects = self.state.effects[self.decorrelation.studies, variants]
+        return self._with_patterns(variants[(effects**2).mean(axis=0) > self.evidence.detectable[variants] ** 2])
+
+    def _with_patterns(self, variants: Indices) -> Indices:
+        return np.array([variants, self.prior.pattern_of(self.state.labels[variants])], np.int32)
 
     def describe(self) -> dict[str, Any]:
-        """Return the prior's parameters, the genetic covariance on each chromosome, and the genetic correlations."""
+        """Return the prior's parameters, each chromosome's genetic covariance, and the genome's h² and correlations."""
         by_block = ActiveEffects(self.decorrelation, self.likelihood).covariance()
         covariance = np.tensordot(self._chromosome_of_block, by_block, 1)
-        genetic = {"genetic_covariance": covariance, "genetic_correlation": genetic_correlations(covariance)}
-        return self.prior.describe() | genetic
+        genome_wide = np.append(np.einsum("ctt->t", covariance), genetic_correlations(covariance))
+        return self.prior.describe() | {"genetic_covariance": covariance, "genome_wide": genome_wide}
 
 
 class ColocalisationState(MultiTraitState):
@@ -72,7 +75,7 @@ class ColocalisationState(MultiTraitState):
     watched = ()
 
     def temper(self, rate: float) -> None:
-        """Traits with independent errors keep their own weights, so that a strong GWAS signal does not mute an eQTL."""
+        """Traits with independent errors are tempered by their own signals alone, whose sharing is what is in doubt."""
         if np.triu(self.decorrelation.errors, 1).any():
             super().temper(rate)
             return
@@ -82,8 +85,7 @@ class ColocalisationState(MultiTraitState):
 
     def signals(self, rng: np.random.Generator) -> Indices:
         """Return two rows: the variants with an effect of any size, and which pattern of traits each has."""
-        variants = np.flatnonzero(self.state.labels)
-        return np.array([variants, self.state.labels[variants] - 1], np.int32)
+        return self._with_patterns(np.flatnonzero(self.state.labels))
 
     def describe(self) -> dict[str, Any]:
         """The patterns' weights are not learnt, so the share of the variants that now has each stands in for them."""

@@ -14,6 +14,7 @@ from betahat.arrays import Floats, Indices
 from betahat.kernels.blocks import VISITS_AHEAD, Blocks, prefetch_variant, set_effect
 from betahat.kernels.cohort import CohortResidual, enter, leave
 from betahat.kernels.conditional import set_likelihood, set_net_likelihood
+from betahat.kernels.factors import rotate_factors
 from betahat.kernels.jit import inline, kernel
 from betahat.kernels.merges import Trio, empty_trio, merge_or_split
 from betahat.kernels.packed import Tile, empty_tile
@@ -284,7 +285,8 @@ def sweep(
 ) -> Floats:
     """Update the blocks in `which`, in order, as the leader of the team on `board`. A block may be repeated.
 
-    Changes the residuals, `state` and `totals`. Returns the sums of `site.tally`, which only VB fills.
+    Changes the residuals, `state` and `totals`, and rotates the mixture's factors. Returns the sums of `site.tally`,
+    which only VB fills.
     """
     factors, sources, components = mixture.loadings.shape
     widest = 0
@@ -304,5 +306,7 @@ def sweep(
     for i, b in enumerate(which):
         repeat = repeat + 1 if i and b == which[i - 1] else 0
         open_stream(scratch.stream, step.key, b + repeat * len(blocks.guides))
+        if factors > 1:
+            rotate_factors(mixture.loadings, blocks, b)
         _update_block(b, blocks, cohort, mixture, state, totals, step, scratch, board)
     return scratch.sums

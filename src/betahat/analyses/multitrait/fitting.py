@@ -158,7 +158,8 @@ def _solve(
 
     def start(number: int) -> MultiTraitState:
         pi = STARTING_PI / 3 if number % 2 else STARTING_PI  # Chains that start apart make R-hat a real test.
-        return MultiTraitState(evidence, MultiTraitPrior(decorrelation, correlation, pi=pi), prior_sd, chromosomes)
+        prior = MultiTraitPrior(decorrelation, correlation, len(prior_sd) if method.uses_mcmc else None, pi=pi)
+        return MultiTraitState(evidence, prior, prior_sd, chromosomes)
 
     def key() -> str:
         return fingerprint(

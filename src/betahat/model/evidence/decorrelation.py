@@ -1,8 +1,8 @@
 """This module turns studies of several traits, whose errors are correlated by shared samples, into independent sources.
 
 Let Z hold each trait's z-scores as a row, C be the correlation of their errors, and N their sample sizes. The rows of
-C^−½ Z are *pseudo-studies* with independent errors and effects proportional to C^−½ N^½ t. They share one LD matrix
-and one precision for each block, so a variant has the same precision in all of them.
+C^−½ Z are *pseudo-studies* with independent errors and effects proportional to C^−½ N^½ t. They share one LD matrix,
+but each has its own allowance for the panel's error, so that a strong trait does not mute a weak one.
 
 The sweep summarises effects source by source. So each quantity to be reported is made a source too, with no likelihood
 of its own. The sources are, in order:
@@ -18,10 +18,10 @@ from functools import cached_property
 
 import numpy as np
 
-from betahat.arrays import Floats, Indices
+from betahat.arrays import Floats
 from betahat.kernels.blocks import Blocks
 from betahat.kernels.sweep import Totals
-from betahat.model.evidence.likelihood import Evidence, Likelihood
+from betahat.model.evidence.likelihood import Evidence
 from betahat.model.evidence.study import StudyLikelihood, StudySource
 
 
@@ -125,102 +125,10 @@ class _BlendLikelihood(StudyLikelihood):
 
 def decorrelated_evidence(decorrelation: Decorrelation, whitened: StudySource) -> Evidence:
     """Make all the sources, given one whose `z` has a row for each pseudo-study."""
+    studies = [replace(whitened, z=z, panel=whitened.panel.of_response(row)) for row, z in enumerate(whitened.z)]
     zeros = np.zeros(len(whitened.scale))
-    no_data = replace(whitened, scale=zeros, z=zeros, size=np.zeros(len(whitened.size)))
+    no_data = replace(studies[0], scale=zeros, z=zeros, size=np.zeros(len(whitened.size)))
     no_data_fields = {field.name: getattr(no_data, field.name) for field in fields(no_data)}
-    blend = _BlendSource(**no_data_fields, ld_only=replace(whitened, z=zeros), studies=decorrelation.studies)
-    studies = [replace(whitened, z=z) for z in whitened.z]
+    blend = _BlendSource(**no_data_fields, ld_only=replace(studies[0], z=zeros), studies=decorrelation.studies)
     n_traits_and_pairs = len(decorrelation.readout) - 1 - len(studies)
     return Evidence([blend] + [no_data] * n_traits_and_pairs + studies)
-
-
-class ActiveEffects:
-    """The variants that now have an effect in one chain, for the sums and moves that involve all traits at once.
-
-    Attributes:
-        index: The variants.
-        block: The LD block of each.
-        scale: The pseudo-studies' common `scale` at each.
-        effects, z, images: The pseudo-studies' effects t, z-scores and M(scale ∘ t), with shape (traits, variants).
-    """
-
-    def __init__(self, decorrelation: Decorrelation, likelihood: Likelihood) -> None:
-        self.decorrelation = decorrelation
-        self.likelihood = likelihood
-        blocks = likelihood.blocks
-        studies = decorrelation.studies
-        self.index: Indices = np.flatnonzero(likelihood.effects[studies].any(axis=0))
-        self.block = np.searchsorted(blocks.bounds, self.index, "right") - 1
-        self.scale = blocks.scale[-1, self.index]
-        self.effects = likelihood.effects[studies, self.index]
-        self.z = blocks.z[studies, self.index]
-        self.images = self.z - blocks.residual[studies, self.index]
-
-    def _weights(self) -> Floats:
-        """Return what turns each variant's residual into its score."""
-        return self.scale * self.likelihood.blocks.precision[-1, self.block]
-
-    def _products_by_region(self, values: Floats, starts: Indices) -> Floats:
-        """Return the symmetric part of Σ_j t_j values_j' in each region, with shape (regions, traits, traits).
-
-        The regions begin at the variants `starts`, and `values` has the shape of the effects.
-        """
-        region = np.searchsorted(starts, self.index, "right") - 1
-        sums = np.array([[np.bincount(region, t * row, len(starts)) for row in values] for t in self.effects])
-        return (sums.T + sums.T.mT) / 2
-
-    def strongest(self, starts: Indices) -> Floats:
-        """Return each region's t'At, for the combination of pseudo-studies in which it is greatest."""
-        explained = self._products_by_region(self.scale * self.images, starts)
-        return np.linalg.eigvalsh(explained)[:, -1].astype(float)
-
-    def covariance(self) -> Floats:
-        """Return each block's genetic covariance t'Rt, with shape (blocks, traits, traits).
-
-        The likelihood's matrix stands in for the LD matrix R off the diagonal.
-        """
-        decorrelation = self.decorrelation
-        starts = self.likelihood.blocks.bounds[:-1]
-        through_ld = self.scale * (self.images - self.scale * self.effects) / decorrelation.n_samples.mean()
-        of_studies = self._products_by_region(self.effects + through_ld, starts)
-        covariance = decorrelation.back @ of_studies @ decorrelation.back.T
-        if decorrelation.pairs:  # The effects are then variational means, so their posterior covariance is added.
-            squared_means = np.add.reduceat(self.likelihood.effects**2, starts, axis=1)
-            variances = self.likelihood.totals.squares - squared_means
-            covariance += decorrelation.second_moments(variances.T)
-        return covariance
-
-    def likelihood_of_multipliers(self) -> tuple[Floats, Floats]:
-        """Return b and B, such that multiplying each trait's effects by its x gives the log likelihood b'x − ½x'Bx."""
-        forward = self.decorrelation.forward
-        back = self.decorrelation.back
-        weighted_effects = (back @ self.effects) * self._weights()
-        linear = (weighted_effects * (forward.T @ self.z)).sum(axis=1)
-        quadratic = (forward.T @ forward) * (weighted_effects @ (back @ self.images).T)
-        return linear, quadratic
-
-    def multiply(self, multipliers: Floats) -> None:
-        """Multiply each trait's effects in the chain, and update its residuals. This object is then out of date."""
-        studies = self.decorrelation.studies
-        change = (self.decorrelation.readout * multipliers) @ self.decorrelation.back
-        self.likelihood.effects[:, self.index] = change @ self.effects
-        z = self.likelihood.blocks.z[studies]
-        residual = self.likelihood.blocks.residual[studies]
-        np.subtract(z, change[studies] @ (z - residual), out=residual)
-
-    def accept_if_better(self, trait_effects: Floats, by: float) -> bool:
-        """Adopt these effects of the traits if they raise the log likelihood by more than `by`, and say if they did."""
-        effects = self.decorrelation.forward @ trait_effects
-        any_study = self.likelihood.by_source[-1]
-        whole_images = np.array([any_study.image(self.index, row) for row in effects])
-        images = whole_images[:, self.index]
-        gains = effects * (self.z - images / 2) - self.effects * (self.z - self.images / 2)
-        if gains.sum(axis=0) @ self._weights() <= by:
-            return False
-        self.effects = effects
-        self.images = images
-        self.likelihood.effects[:, self.index] = self.decorrelation.readout @ trait_effects
-        blocks = self.likelihood.blocks
-        studies = self.decorrelation.studies
-        np.subtract(blocks.z[studies], whole_images, out=blocks.residual[studies])
-        return True

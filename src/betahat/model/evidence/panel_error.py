@@ -87,6 +87,18 @@ class PanelError(NamedTuple):
             taken_out=np.zeros(len(ld.blocks)),
         )
 
+    @classmethod
+    def of_responses(cls, panels: "list[PanelError]", shape: tuple[int, ...]) -> "PanelError":
+        """Join the errors of one panel for several responses, which give its spillover leading axes of this shape."""
+        link_noise, taken_out = zip(*((panel.link_noise, panel.taken_out) for panel in panels), strict=True)
+        return panels[0]._replace(
+            link_noise=np.reshape(link_noise, (*shape, -1)), taken_out=np.reshape(taken_out, (*shape, -1))
+        )
+
+    def of_response(self, row: int) -> "PanelError":
+        """Return one of the errors that `of_responses` joined."""
+        return self._replace(link_noise=self.link_noise[row], taken_out=self.taken_out[row])
+
     def window_sums(self, index: Indices, values: Floats) -> Floats:
         """Sum, in each window, values that are given at the variants `index`."""
         window = np.searchsorted(self.starts, index, "right") - 1

@@ -133,11 +133,8 @@ class _Search:
                     heapq.heappush(queue, next_step)
 
     def panel_error(self) -> PanelError:
-        """Return the panel's error, given these signals. Of several responses, the one with the most signal counts."""
-        return self.panel._replace(
-            link_noise=np.maximum(self.panel.link_noise, self._link_noise),
-            taken_out=np.maximum(self.panel.taken_out, self._taken_out),
-        )
+        """Return the panel's error, given these signals."""
+        return self.panel._replace(link_noise=self._link_noise, taken_out=self._taken_out)
 
     def _noise(self, block: int) -> float:
         """Return the block's noise variance given the signals so far, much as `PanelError` will have it."""

@@ -124,16 +124,18 @@ def whitened_source(
     in_use[outliers] = False
     whitened_z = np.concatenate([block.z for block in blocks], axis=-1)
     panel = PanelError.of(ld, exact=exact)
+    panels = []
     for response in np.atleast_2d(whitened_z):
         block_scores = BlockScores(ld.bounds, matrices, scale, response, in_use)
-        response[:], panel = without_spillover(block_scores, ld.links, panel, signed)
+        response[:], own = without_spillover(block_scores, ld.links, panel, signed)
+        panels.append(own)
     return StudySource(
         bounds=ld.bounds,
         matrices=matrices,
         scale=scale * genotype_scale,
         z=whitened_z,
         size=np.maximum(np.maximum.reduceat(np.where(is_missing, 0, n), starts), 1),
-        panel=panel,
+        panel=PanelError.of_responses(panels, z.shape[:-1]),
         noise=np.array([block.noise for block in blocks]),
         outliers=outliers,
     )

@@ -11,6 +11,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from betahat.arrays import Floats, Indices
 from betahat.kernels.relocation import PatternPrior, relocate
@@ -75,6 +76,10 @@ class ColocalisationPrior(Prior):
         log_weights = np.full(len(labels), _IMPOSSIBLE)
         log_weights[codes] = self.log_weights
         self._for_kernel = PatternPrior(log_weights, labels, codes, sd, decorrelation.readout)
+
+    def pattern_of(self, labels: NDArray[np.uint8]) -> Indices:
+        """Return the index of the pattern of each of these components, none of which may be the null."""
+        return labels.astype(np.int64) - 1
 
     def components(self) -> tuple[Floats, Floats]:
         return self._loadings, np.zeros(self._loadings.shape[1:])

@@ -1,17 +1,17 @@
 """This module is the prior for several traits: a mixture over which traits a variant affects (after Urbut et al. 2019).
 
 A variant has no effect, or an effect of relative variance c = 1, 8 or 64 on one *pattern*, or subset, of the traits.
-Its effects are N(0, cΣ) within the pattern and 0 elsewhere. With one trait this is the prior in `scale_mixture`.
+Its effects are N(0, cΣ) within the pattern and 0 elsewhere. The weights and Σ are learnt (see `trait_covariance`).
 
-The weights and Σ are learnt. Σ is held as log variances, each with a flat prior between bounds, and a correlation
-matrix P whose prior density is proportional to |P|^−½.
+Under MCMC there is a polygenic background too, as in `thin_background`: a fixed share of the other variants have tiny
+effects on all the traits, with a covariance of their own. Without it, a trait with no detectable effect would lose its
+patterns, and its heritability with them. Without it and with one trait, this is the prior in `scale_mixture`.
 
 A small study says little about most effects, so the prior decides how near 1 a genetic correlation can come. It
 therefore gives real weight to a pattern having no variants at all, and to effects that are almost proportional.
 """
 
 import math
-from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
@@ -20,23 +20,21 @@ from numpy.typing import NDArray
 
 from betahat.arrays import Floats, Indices
 from betahat.kernels.state import State
-from betahat.model.evidence.decorrelation import ActiveEffects, Decorrelation, shrink_to_definite
+from betahat.model.evidence.decorrelation import Decorrelation
 from betahat.model.evidence.likelihood import Likelihood
+from betahat.model.evidence.trait_effects import MovableEffects
 from betahat.model.priors.effect_sizes import NULL_CONCENTRATION, SIZE_CONCENTRATION
 from betahat.model.priors.prior import STARTING_PI, ExpectedSums, Prior, draw_log_shares, label_counts
-from betahat.model.priors.scale_mixture import RATIOS, STARTING_SIGNAL, log_scale_range
-from betahat.stats.slice_sampling import slice_draw
+from betahat.model.priors.scale_mixture import LEAST_SIGNAL, RATIOS, STARTING_SIGNAL, log_scale_range
+from betahat.model.priors.thin_background import DENSITY, MOST_SIGNAL, ThinBackground
+from betahat.model.priors.trait_covariance import TraitCovariance
 
 PATTERN_CONCENTRATION = 0.1
 """The concentration of the Dirichlet prior that divides the effects among the patterns."""
-LEAST_EIGENVALUE = 0.002
-"""P has no smaller eigenvalue, so two traits' effects have a correlation of at most 0.998."""
-_STARTING_LEAST_EIGENVALUE = 0.2
-"""The first guess at P is shrunk until it has no smaller eigenvalue."""
+_ABOVE_BACKGROUND = 4 * MOST_SIGNAL
+"""Beside a background, n × each variance in Σ is at least this, for the n of the largest study."""
 _MOST_TRAITS_WITH_EVERY_PATTERN = 4
 """With more traits than this, the patterns are only the single traits, the pairs and all the traits."""
-_LOG10_STEP_RANGE = (-1.7, -0.3)
-"""A Metropolis step for a correlation has a standard deviation that is log-uniform from 0.02 to 0.5."""
 
 
 def patterns(n_traits: int) -> Floats:
@@ -46,16 +44,12 @@ def patterns(n_traits: int) -> Floats:
     return np.array([np.isin(np.arange(n_traits), subset) for subset in subsets], float)
 
 
-def pattern_of(labels: NDArray[np.uint8]) -> Indices:
-    """Return the index of the pattern of each of these components, none of which may be the null."""
-    return (labels.astype(np.int64) - 1) // len(RATIOS)
-
-
 def pattern_loadings(decorrelation: Decorrelation, roots: Floats) -> Floats:
     """Write each pattern's covariance LL' as a sum over factors, the greatest first, given the `roots` L.
 
     The site update needs factors that are independent a posteriori, so they are rotated until their loadings on the
-    pseudo-studies are orthogonal. The loadings are returned with shape (factors, sources, patterns).
+    pseudo-studies are orthogonal. The sweep then turns them to suit each block's precisions. The loadings are returned
+    with shape (factors, sources, patterns).
     """
     on_studies = decorrelation.forward @ roots
     _, rotation = np.linalg.eigh(on_studies.mT @ on_studies)
@@ -65,66 +59,64 @@ def pattern_loadings(decorrelation: Decorrelation, roots: Floats) -> Floats:
     return (decorrelation.readout @ factors).T
 
 
-def _ratio_of(labels: NDArray[np.uint8]) -> Floats:
-    """Return the relative variance c of each of these components, none of which may be the null."""
-    return RATIOS[(labels - 1) % len(RATIOS)]
-
-
-def _log_correlation_prior(correlation: Floats) -> float:
-    """Return −½ log |P|, or −∞ if P is too near to being singular."""
-    eigenvalues = np.linalg.eigvalsh(correlation)
-    return -0.5 * float(np.log(eigenvalues).sum()) if eigenvalues[0] >= LEAST_EIGENVALUE else -math.inf
+def _background(n_samples: Floats, n_variants: int, correlation: Floats) -> TraitCovariance:
+    """Return the background's covariance. Each trait's standard deviation has the prior that it would have alone."""
+    alone = [ThinBackground(1, n, n_variants) for n in n_samples]
+    bounds = 2 * np.log([each.sd_range for each in alone]).T
+    log_scale = 2 * np.log([each.sd for each in alone])
+    return TraitCovariance(np.ones((1, len(alone))), n_samples, bounds, log_scale, correlation, flat_in_sd=True)
 
 
 class MultiTraitPrior(Prior):
-    """The components are the null and then, pattern by pattern, one for each relative variance.
+    """The components are the null, any background, and then, pattern by pattern, one for each relative variance.
 
-    `correlation` is a first guess at P, and `pi` sets the starting weights.
+    `correlation` is a first guess at the effects' correlations, and `pi` sets the starting weights. There is a
+    background if the number of variants is given.
     """
 
-    def __init__(self, decorrelation: Decorrelation, correlation: Floats, *, pi: float = STARTING_PI) -> None:
+    def __init__(
+        self,
+        decorrelation: Decorrelation,
+        correlation: Floats,
+        n_variants: int | None = None,
+        *,
+        pi: float = STARTING_PI,
+    ) -> None:
         self.decorrelation = decorrelation
-        self.n_traits = len(correlation)
-        self.patterns = patterns(self.n_traits)
-        self.pattern_sizes = self.patterns.sum(axis=1)
-        self.inside = self.patterns[:, :, None] * self.patterns[:, None, :]
-        """(patterns, traits, traits): 1 where the pattern has both traits."""
+        n_samples = decorrelation.n_samples
+        self.patterns = patterns(len(n_samples))
+        self.background = _background(n_samples, n_variants, correlation) if n_variants else None
+        self._log_background_shares = np.log([1 - DENSITY, DENSITY] if self.background else [1.0])
+        self.backgrounds = len(self._log_background_shares)
+        starting_weights = np.outer(pi / self.patterns.sum(axis=1) ** 2, RATIOS**-0.5)
+        self.log_weights = np.append(self._log_background_shares, np.log(starting_weights))
 
-        starting_weights = np.outer(pi / self.pattern_sizes**2, RATIOS**-0.5)
-        self.log_weights = np.log([1.0, *starting_weights.ravel()])
-        n_largest = decorrelation.n_samples.max()  # A small study may share effects that only the largest can detect.
-        self.range = log_scale_range(n_largest)
-        self.log_scale = np.clip(np.full(self.n_traits, math.log(STARTING_SIGNAL / n_largest)), *self.range)
-        """The log of each trait's variance in Σ, which stays within `range`."""
-        self.correlation = shrink_to_definite(correlation, _STARTING_LEAST_EIGENVALUE)
+        n_largest = n_samples.max()  # A small study may share effects that only the largest can detect.
+        least_signal = _ABOVE_BACKGROUND if self.background else LEAST_SIGNAL
+        bounds = np.outer(log_scale_range(n_largest * LEAST_SIGNAL / least_signal), np.ones(len(n_samples)))
+        log_scale = np.full(len(n_samples), math.log(STARTING_SIGNAL / n_largest))
+        self.covariance = TraitCovariance(self.patterns, n_samples, bounds, log_scale, correlation)
 
-    def _sd(self) -> Floats:
-        """Return each trait's standard deviation in Σ."""
-        return np.exp(self.log_scale / 2)
-
-    def covariance(self) -> Floats:
-        """Return Σ, with shape (traits, traits)."""
-        sd = self._sd()
-        return shrink_to_definite(self.correlation, LEAST_EIGENVALUE) * np.outer(sd, sd)
-
-    def _restricted(self, matrix: Floats) -> Floats:
-        """Return, for each pattern, this matrix within the pattern and the identity outside it.
-
-        Each then has the determinant and the inverse of its submatrix, and all have the same shape.
-        """
-        return np.where(self.inside, matrix, np.eye(self.n_traits))
+    def pattern_of(self, labels: NDArray[np.uint8]) -> Indices:
+        """Return the index of the pattern of each of these components, which must be beyond the background."""
+        return (labels.astype(np.int64) - self.backgrounds) // len(RATIOS)
 
     def _by_pattern(self, values: Floats) -> Floats:
-        """Drop the null from a leading axis over components, and split that axis into (patterns, variances)."""
-        return values[1:].reshape(len(self.patterns), len(RATIOS), *values.shape[1:])
+        """Drop the backgrounds from a leading axis over components, and split that axis into (patterns, variances)."""
+        return values[self.backgrounds :].reshape(len(self.patterns), len(RATIOS), *values.shape[1:])
 
     def components(self) -> tuple[Floats, Floats]:
-        roots = np.linalg.cholesky(self._restricted(self.covariance())) * self.inside
-        by_pattern = pattern_loadings(self.decorrelation, roots)
+        by_pattern = pattern_loadings(self.decorrelation, self.covariance.roots())
         n_factors, n_sources, _ = by_pattern.shape
         loadings = np.zeros((n_factors, n_sources, self.n_components))
-        loadings[..., 1:] = (by_pattern[..., None] * np.sqrt(RATIOS)).reshape(n_factors, n_sources, -1)
+        if self.background:
+            loadings[..., 1:2] = pattern_loadings(self.decorrelation, self.background.roots())
+        loadings[..., self.backgrounds :] = (by_pattern[..., None] * np.sqrt(RATIOS)).reshape(n_factors, n_sources, -1)
         return loadings, np.zeros((n_sources, self.n_components))
+
+    def inclusion(self) -> Floats:
+        """The background has no pattern, so its effects count towards no PIP."""
+        return (np.arange(self.n_components) >= self.backgrounds).astype(float)
 
     def maximise(self, sums: Floats) -> None:
         """Take an EM step for Σ, in which the effects that a pattern leaves out are missing data.
@@ -139,22 +131,23 @@ class MultiTraitPrior(Prior):
         squares = (self._by_pattern(expected.effect_squares.T) / RATIOS[:, None]).sum(axis=1)
         scatter = self.decorrelation.second_moments(squares)
 
-        covariance = self.covariance()
-        precision = np.linalg.inv(self._restricted(covariance)) * self.inside
+        covariance = self.covariance.matrix()
+        precision = np.linalg.inv(self.covariance.restricted(covariance)) * self.covariance.inside
         gradient = (precision @ scatter @ precision - counts[:, None, None] * precision).sum(axis=0)
-        covariance += covariance @ gradient @ covariance / counts.sum()
-
-        variance = np.diag(covariance)
-        self.log_scale[:] = np.clip(np.log(variance), *self.range)
-        self.correlation[:] = shrink_to_definite(covariance / np.sqrt(np.outer(variance, variance)), LEAST_EIGENVALUE)
+        self.covariance.set(covariance + covariance @ gradient @ covariance / counts.sum())
 
     def draw(self, state: State, likelihood: Likelihood, rng: np.random.Generator) -> None:
-        """Draw the weights, then Σ with the effects held fixed, and then Σ with the effects moved along."""
+        """Draw the weights, then Σ, and then the background's covariance."""
         index, labels, counts = label_counts(state, self.n_components)
         self._draw_weights(counts.astype(float), rng)
-        pattern_counts = self._by_pattern(counts.astype(float)).sum(axis=1)
-        self._draw_centred(pattern_counts, self._scatter(index, labels, state), rng)
-        self._draw_non_centred(state, likelihood, rng)
+        has_pattern = labels >= self.backgrounds
+        labels = labels[has_pattern]
+        large = MovableEffects(self.decorrelation, likelihood, index[has_pattern])
+        relative_sd = state.prior_sd[large.index] * np.sqrt(RATIOS[(labels - self.backgrounds) % len(RATIOS)])
+        self.covariance.draw(large, self.pattern_of(labels), relative_sd, rng)
+        if self.background:
+            small = MovableEffects(self.decorrelation, likelihood, index[~has_pattern], beside=large)
+            self.background.draw(small, np.zeros(len(small.index), np.int64), state.prior_sd[small.index], rng)
 
     def _draw_weights(self, counts: Floats, rng: np.random.Generator) -> None:
         """Draw each weight as P(an effect) × P(the pattern | an effect) × P(the variance | the pattern)."""
@@ -164,113 +157,17 @@ class MultiTraitPrior(Prior):
         of_pattern = of_one_trait if self.decorrelation.pairs else PATTERN_CONCENTRATION
         of_any_effect = max(of_one_trait, of_pattern * len(by_pattern))
 
-        null_or_not = np.array([counts[0] + NULL_CONCENTRATION, by_pattern.sum() + of_any_effect])
+        n_without = counts[: self.backgrounds].sum()
+        null_or_not = np.array([n_without + NULL_CONCENTRATION, by_pattern.sum() + of_any_effect])
         log_null, log_effect = draw_log_shares(null_or_not, rng)
         log_pattern = draw_log_shares(by_pattern.sum(axis=1) + of_pattern, rng)
         log_variance = draw_log_shares(by_pattern + SIZE_CONCENTRATION, rng)
-        self.log_weights[0] = log_null
-        self.log_weights[1:] = (log_effect + log_pattern[:, None] + log_variance).ravel()
-
-    def _scatter(self, index: Indices, labels: NDArray[np.uint8], state: State) -> Floats:
-        """Return each pattern's sum of t t', with the effects in units of their prior standard deviations."""
-        sd = np.outer(self._sd(), state.prior_sd[index] * np.sqrt(_ratio_of(labels)))
-        effects = state.effects[self.decorrelation.traits, index] / sd
-        pattern = pattern_of(labels)
-        by_pattern = (effects[:, pattern == k] for k in range(len(self.patterns)))
-        return np.array([part @ part.T for part in by_pattern])
-
-    def _draw_centred(self, counts: Floats, scatter: Floats, rng: np.random.Generator) -> None:
-        """Draw each correlation and then each variance, given every pattern's number of variants and scatter."""
-        for first, second in combinations(range(self.n_traits), 2):
-            self._draw_correlation(first, second, counts, scatter, rng)
-        n_effects = counts @ self.patterns
-        squares = (np.linalg.inv(self._restricted(self.correlation)) * scatter).sum(axis=0)
-
-        def log_density(multipliers: Floats) -> float:
-            return -n_effects @ np.log(multipliers) - 0.5 * (1 / multipliers) @ squares @ (1 / multipliers)
-
-        self._draw_scales(log_density, rng)
-
-    def _draw_correlation(
-        self, first: int, second: int, counts: Floats, scatter: Floats, rng: np.random.Generator
-    ) -> None:
-        """Slice-sample one entry of P. Each pattern k with both traits adds −½ (n_k log |P_k| + tr(P_k⁻¹ S_k))."""
-        has_both = self.inside[:, first, second] > 0
-        matrix = self.correlation
-
-        def log_density(value: float) -> float:
-            matrix[first, second] = matrix[second, first] = value
-            log_prior = _log_correlation_prior(matrix)
-            if log_prior == -math.inf:
-                return log_prior
-            restricted = self._restricted(matrix)[has_both]
-            _, log_determinants = np.linalg.slogdet(restricted)
-            deviance = counts[has_both] @ log_determinants + np.vdot(np.linalg.inv(restricted), scatter[has_both])
-            return log_prior - deviance / 2
-
-        matrix[first, second] = matrix[second, first] = slice_draw(log_density, matrix[first, second], -1.0, 1.0, rng)
-
-    def _draw_non_centred(self, state: State, likelihood: Likelihood, rng: np.random.Generator) -> None:
-        """Draw some correlations and every variance, with the standard normals behind the effects held fixed."""
-        active = ActiveEffects(self.decorrelation, likelihood)
-        pattern = pattern_of(state.labels[active.index])
-        pairs = list(combinations(range(self.n_traits), 2))
-        for first, second in rng.permutation(pairs)[: self.n_traits]:
-            self._propose_correlation(first, second, active, pattern, rng)
-        linear, quadratic = active.likelihood_of_multipliers()
-
-        def log_density(multipliers: Floats) -> float:
-            return float(multipliers @ (linear - 0.5 * quadratic @ multipliers))
-
-        active.multiply(self._draw_scales(log_density, rng))
-
-    def _propose_correlation(
-        self, first: int, second: int, active: ActiveEffects, pattern: Indices, rng: np.random.Generator
-    ) -> None:
-        """Take a Metropolis step for one entry of P, in which the effects t = Lz become L_new L⁻¹ t."""
-        step = rng.standard_normal() * 10 ** rng.uniform(*_LOG10_STEP_RANGE)
-        proposal = self.correlation.copy()
-        proposal[first, second] = proposal[second, first] = proposal[first, second] + step
-        prior_loss = _log_correlation_prior(self.correlation) - _log_correlation_prior(proposal)
-        if prior_loss == math.inf:
-            return
-        change = self._roots(proposal) @ np.linalg.inv(self._roots(self.correlation)) * self.inside
-        from_studies = change @ self.decorrelation.back
-        effects = np.einsum("jtd,dj->tj", from_studies[pattern], active.effects)
-        if active.accept_if_better(effects, by=prior_loss - rng.standard_exponential()):
-            self.correlation[:] = proposal
-
-    def _roots(self, correlation: Floats) -> Floats:
-        """Return each pattern's L, for which LL' is Σ at this correlation matrix.
-
-        It is the Cholesky factor with the largest studies first, so that the best measured effects move least.
-        """
-        by_size = np.eye(self.n_traits)[np.argsort(-self.decorrelation.n_samples)]
-        cholesky = np.linalg.cholesky(by_size @ self._restricted(correlation) @ by_size.T)
-        return self._sd()[:, None] * by_size.T @ cholesky
-
-    def _draw_scales(self, log_density: Callable[[Floats], float], rng: np.random.Generator) -> Floats:
-        """Slice-sample each trait's variance, and return what that has multiplied the standard deviations by.
-
-        `log_density` is a function of those multipliers.
-        """
-        old = self.log_scale.copy()
-
-        def multipliers() -> Floats:
-            return np.exp((self.log_scale - old) / 2)
-
-        for trait in range(self.n_traits):
-
-            def of_log_scale(value: float, trait: int = trait) -> float:
-                self.log_scale[trait] = value
-                return log_density(multipliers())
-
-            self.log_scale[trait] = slice_draw(of_log_scale, old[trait], *self.range, rng)
-        return multipliers()
+        self.log_weights[: self.backgrounds] = log_null + self._log_background_shares
+        self.log_weights[self.backgrounds :] = (log_effect + log_pattern[:, None] + log_variance).ravel()
 
     def extrapolated_arrays(self) -> list[Floats]:
-        return [self.log_weights, self.log_scale, self.correlation]
+        return [self.log_weights, self.covariance.log_scale, self.covariance.correlation]
 
     def describe(self) -> dict[str, Any]:
         pattern_weights = self._by_pattern(self.weights()).sum(axis=1)
-        return {"pattern_weights": pattern_weights, "effect_covariance": self.covariance()}
+        return {"pattern_weights": pattern_weights, "effect_covariance": self.covariance.matrix()}
