@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.linalg import cython_blas, cython_lapack
 
 Matrix = NDArray[Any]
-"""A contiguous array of float32 or float64."""
+"""An array of float32 or float64 whose rows are contiguous. It may be a part of a larger one."""
 
 
 @cache
@@ -28,19 +28,24 @@ def _scalar(value: float, like: Matrix) -> Any:
     return ctypes.byref((ctypes.c_float if like.itemsize == 4 else ctypes.c_double)(value))
 
 
+def _at(matrix: Matrix) -> tuple[int, Any]:
+    """A matrix as LAPACK takes it: its address, and the number of entries from one row to the next."""
+    return matrix.ctypes.data, ctypes.byref(ctypes.c_int(max(matrix.strides[0] // matrix.itemsize, matrix.shape[1])))
+
+
 def add_outer_products(matrix: Matrix, rows: Matrix, weight: float) -> None:
-    """Add `weight` × rows'rows to the triangle of a symmetric matrix that `factorise` reads."""
+    """Add `weight` × rows'rows to the upper triangle of a symmetric matrix, which is the one that `factorise` reads."""
     count, size = (ctypes.byref(ctypes.c_int(extent)) for extent in rows.shape)
     alpha, beta = _scalar(weight, matrix), _scalar(1, matrix)
     call = _routine(cython_blas, "syrk", matrix.itemsize, 10)
-    call(b"L", b"N", size, count, alpha, rows.ctypes.data, size, beta, matrix.ctypes.data, size)
+    call(b"L", b"N", size, count, alpha, *_at(rows), beta, *_at(matrix))
 
 
 def factorise(matrix: Matrix) -> bool:
     """Overwrite a symmetric matrix with its factor L, in the form that `solve` takes. False if it has none."""
     size = ctypes.byref(ctypes.c_int(len(matrix)))
     failure = ctypes.c_int()
-    _routine(cython_lapack, "potrf", matrix.itemsize, 5)(b"L", size, matrix.ctypes.data, size, ctypes.byref(failure))
+    _routine(cython_lapack, "potrf", matrix.itemsize, 5)(b"L", size, *_at(matrix), ctypes.byref(failure))
     return not failure.value
 
 
@@ -55,10 +60,10 @@ def solve_rows(factor: Matrix, rows: Matrix) -> Matrix:
 
 
 def _solve(factor: Matrix, right: Matrix, side: bytes, transposition: bytes) -> Matrix:
-    size, rows, columns = (ctypes.byref(ctypes.c_int(extent)) for extent in (len(factor), *right.shape))
+    rows, columns = (ctypes.byref(ctypes.c_int(extent)) for extent in right.shape)
     one = _scalar(1, factor)
     call = _routine(cython_blas, "trsm", factor.itemsize, 11)
-    call(side, b"L", transposition, b"N", columns, rows, one, factor.ctypes.data, size, right.ctypes.data, columns)
+    call(side, b"L", transposition, b"N", columns, rows, one, *_at(factor), *_at(right))
     return right
 
 

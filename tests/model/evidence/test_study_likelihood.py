@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from exact import SERIAL, Fixed, assert_mean_is, enumerate_labels, iterate, likelihood_of, run_of, variational_sweeps
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from panels import ld_of, linked_copies, made_up, panel, standardised, study_of
 
@@ -12,11 +12,13 @@ import betahat
 from betahat.data.ld.blocks import quantise
 from betahat.data.ld.reference import LD
 from betahat.data.variants import numbered_variants
-from betahat.kernels import lapack
+from betahat.kernels import UNIT, lapack
 from betahat.kernels.state import MEAN, PRESENT
+from betahat.kernels.whitening import factor_without
 from betahat.model.evidence.cohort import cohort_source
 from betahat.model.evidence.panel_error import PanelError
 from betahat.model.evidence.study import study_source
+from betahat.model.evidence.whitening import whiten_block
 
 
 def in_sample(cohort):
@@ -71,6 +73,32 @@ def test_nested_samples_invent_no_second_signal():
     n = np.array([100_000, 25_000])
     q, a = likelihood_of(source_at(ld_of(correlation), np.sqrt(n) * (correlation @ [0.04, 0]), n, exact=True))
     assert np.linalg.solve(a, q) / np.sqrt(np.diag(np.linalg.inv(a))) == pytest.approx([0.736, 0], abs=0.01)
+
+
+@given(st.integers(0, 2**32), st.integers(1, 300), st.sampled_from([0, 0.2, 0.9]), st.sampled_from([1, 0.99, 0.2]))
+@settings(max_examples=20)
+def test_a_block_has_the_likelihood_of_the_dense_formula(seed, width, missing, least_n):
+    rng = np.random.default_rng(seed)
+    ld = quantise(np.atleast_2d(np.corrcoef(rng.standard_normal((width, 2 * width + 5)) + rng.random(2 * width + 5))))
+    n = 1e4 * rng.uniform(least_n, 1, width)
+    seen = (rng.random(width) >= missing) | (np.arange(width) == 0)
+    z = np.where(seen, rng.standard_normal((2, width)), np.nan)
+    block, matrix = whiten_block(ld, z, n, 0.01, exact=True)
+
+    root_n = np.sqrt(n[seen])
+    design = root_n[:, None] * ld[seen] / UNIT
+    overlap = np.minimum.outer(root_n, root_n) / np.maximum.outer(root_n, root_n)
+    weighted = np.linalg.solve(ld[seen][:, seen] / UNIT * overlap + 0.01 * np.eye(seen.sum()), design)
+    assert block.scale * block.z == pytest.approx(z[:, seen] @ weighted, abs=1e-6)
+    np.testing.assert_allclose(np.outer(block.scale, block.scale) * matrix / UNIT, design.T @ weighted, atol=0.5)
+
+
+@pytest.mark.parametrize("position", [0, 17, 39])
+def test_a_factor_loses_a_variant(position):
+    matrix = np.cov(np.random.default_rng(0).standard_normal((40, 60)))
+    smaller = np.delete(np.delete(matrix, position, 0), position, 1)
+    factor = factor_without(np.linalg.cholesky(matrix).T.copy(), position)
+    assert np.triu(factor) == pytest.approx(np.linalg.cholesky(smaller).T)
 
 
 def test_a_variant_that_the_study_lacks_is_informed_by_its_neighbours():

@@ -23,7 +23,7 @@ from betahat.kernels.sweep import Totals
 from betahat.model.evidence.panel_error import PanelError
 from betahat.model.evidence.source import Source, SourceLikelihood, empty_matrices
 from betahat.model.evidence.spillover import BlockScores, without_spillover
-from betahat.model.evidence.whitening import LEAST_NOISE, Whitened, whiten_block
+from betahat.model.evidence.whitening import LEAST_NOISE, Whitened, white_noise, whiten_block
 from betahat.parallel import Workers
 from betahat.stats.marginal import rss_z
 
@@ -104,7 +104,7 @@ def whitened_source(
         genotype_scale: The ratio of each genotype's standard deviation in the study to the one by which the effects are
             standardised.
     """
-    whiten = partial(_whiten_batch, _guess_noise(z, n, ld, exact), exact)
+    whiten = partial(_whiten_batch, _EXACT_NOISE if exact else _guess_noise(z, n, ld, workers), exact)
     groups = batches(ld.bounds, _BATCH_ENTRIES)
     matrices = empty_matrices(ld.bounds)
     blocks: list[Whitened] = []
@@ -154,23 +154,21 @@ class _Batch(NamedTuple):
         return cls(ld.blocks[blocks], [z[..., span] for span in spans], [n[span] for span in spans])
 
 
-def _whiten_batch(
-    noise: float, exact: bool, batch: _Batch, workers: Workers | None = None
-) -> list[tuple[Whitened, LDBlock]]:
+def _whiten_batch(noise: float, exact: bool, batch: _Batch, workers: Workers) -> list[tuple[Whitened, LDBlock]]:
     """Whiten each block of a batch. `Workers.distribute` passes the `workers`, which are not needed."""
     return [whiten_block(ld, z, n, noise, exact=exact) for ld, z, n in zip(*batch, strict=True)]
 
 
-def _guess_noise(z: Floats, n: Floats, ld: LD, exact: bool) -> float:
+def _guess_noise(z: Floats, n: Floats, ld: LD, workers: Workers) -> float:
     """Guess the typical white noise. Each block is factorised again for as long as the guess is far out."""
-    guess = _EXACT_NOISE if exact else max(_TYPICAL_PANEL_NOISE / ld.people, LEAST_NOISE)
+    guess = max(_TYPICAL_PANEL_NOISE / ld.people, LEAST_NOISE)
     n_blocks = len(ld.blocks)
     if n_blocks <= 4 * _PILOT_BLOCKS:
         return guess
     pilot = slice(None, None, n_blocks // _PILOT_BLOCKS)
-    learnt = [block.noise for block, _ in _whiten_batch(guess, exact, _Batch.of(z, n, ld, pilot)) if block.noise]
+    learnt = workers.map(lambda block: white_noise(*block, guess), zip(*_Batch.of(z, n, ld, pilot), strict=True))
     ld.release(range(n_blocks)[pilot])
-    return float(np.median(learnt)) if learnt else guess
+    return float(np.median([noise for noise in learnt if noise] or guess))
 
 
 class StudyLikelihood(SourceLikelihood):

@@ -12,6 +12,11 @@ from how much the z-scores vary in directions where the LD says that they cannot
 
 Variants missing from the study are informed by the study's variants in LD with them. q always lies in the range of A,
 so no fit can diverge.
+
+Most of that work can be spared. Give a missing variant n = 0, and sort the variants by n. Then G = C diag(√n) + E, where
+E is triangular: E_jk = R_jk (n_j − n_k)/√n_j for k < j, and E_jj = −ε√n_j. So F = L⁻¹E is triangular too, and
+
+    q = √n ∘ z + F'(L⁻¹z)        A_jk = R_jk max(n_j, n_k) − εn_j δ_jk + (F'F)_jk
 """
 
 from functools import cache
@@ -25,7 +30,15 @@ from betahat.data.ld.blocks import LDBlock
 from betahat.errors import InputError
 from betahat.kernels import UNIT
 from betahat.kernels.blocks import normalise
-from betahat.kernels.lapack import Matrix, factorise, solve
+from betahat.kernels.lapack import Matrix, add_outer_products, factorise, solve
+from betahat.kernels.whitening import (
+    factor_without,
+    fill_covariance,
+    fill_information,
+    fill_remainder,
+    mirror,
+    reordered,
+)
 
 LEAST_NOISE = 0.001
 """The lower bound of ε."""
@@ -51,8 +64,8 @@ _MOST_SUSPECTS = 15
 _MOST_OUTLIERS = 8
 """At most this many z-scores are set aside in one block."""
 
-_EQUAL_SIZE_RATIO = 0.98
-"""O is left out if the least sample size is at least this share of the greatest."""
+_STRIP = 128
+"""Triangular matrices are worked on in strips of this width, so that most of their zeros are passed over."""
 _LEAST_INFORMATION = 1e-6
 """A variant is ignored if A_jj is no greater than this."""
 _ROUNDING_RIDGE = 0.7
@@ -82,24 +95,39 @@ def whiten_block(ld: LDBlock, z: Floats, n: Floats, noise: float, *, exact: bool
         exact: Whether to take ε as given, and look for no outliers.
     """
     width = len(ld)
-    block = _ObservedBlock(ld, np.atleast_2d(z).T, n, np.float64 if exact else np.float32)
-    if not len(block.observed):
+    block = _ObservedBlock(ld, z, n, np.float64 if exact else np.float32)
+    if not len(block.z):
         no_data = Whitened(scale=np.zeros(width), z=np.zeros(z.shape), noise=0.0, outliers=np.empty(0, np.int64))
         return no_data, UNIT * np.eye(width, dtype=np.int16)
     block.whiten(noise)
     if not exact:
         block.learn_noise_and_outliers()
 
-    design = block.whitened_design()
-    information = (design.T @ design).astype(np.float32, copy=False)
+    q, information = block.likelihood()
     ridge = 0.0 if exact else _ROUNDING_RIDGE * np.sqrt(width) / UNIT
     no_covariates = np.empty((width, 0))
     scale = np.empty(width)
     matrix = np.empty((width, width), np.int16)
-    normalise(information, no_covariates, _LEAST_INFORMATION, ridge, scale, matrix)
-    q = (block.whitened_z.T @ design).reshape(z.shape)
-    outliers = np.array(block.outliers, np.int64)
-    return Whitened(scale, q / np.where(scale > 0, scale, np.inf), block.noise, outliers), matrix
+    normalise(information.astype(np.float32, copy=False), no_covariates, _LEAST_INFORMATION, ridge, scale, matrix)
+    scores = q / np.where(scale > 0, scale, np.inf)
+    places = np.argsort(block.order)
+    whitened = Whitened(scale[places], scores[:, places].reshape(z.shape), block.noise, np.array(block.outliers, int))
+    return whitened, _in_order(matrix, places)
+
+
+def white_noise(ld: LDBlock, z: Floats, n: Floats, guess: float) -> float:
+    """Return just the `noise` of `whiten_block`."""
+    block = _ObservedBlock(ld, z, n, np.float32)
+    if not len(block.z):
+        return 0.0
+    block.whiten(guess)
+    block.learn_noise_and_outliers()
+    return block.noise
+
+
+def _in_order(matrix: LDBlock, order: Indices) -> LDBlock:
+    """Return a symmetric matrix with its rows and columns in this order, without a copy if they are so already."""
+    return matrix if (np.diff(order) > 0).all() else reordered(matrix, order)
 
 
 @cache
@@ -115,7 +143,11 @@ def _column_squares(matrix: Matrix) -> Matrix:
 class _ObservedBlock:
     """The z-scores of one block that are still in use, with the factor L of their covariance.
 
-    `z` is given with shape (variants, responses). The arithmetic is done in the floating-point type `dtype`.
+    The arithmetic is done in the floating-point type `dtype`.
+
+    Attributes:
+        order: The block's variants in rising order of n, which `ld` and `n` follow.
+        z: The z-scores of the last of them, whose n is not 0, with shape (variants, responses).
     """
 
     noise: float
@@ -123,22 +155,18 @@ class _ObservedBlock:
     whitened_z: Matrix
 
     def __init__(self, ld: LDBlock, z: Floats, n: Floats, dtype: type[np.floating]) -> None:
-        self.observed = np.flatnonzero(~np.isnan(z).any(axis=1))
+        responses = np.atleast_2d(z)
+        n = np.where(np.isnan(responses).any(axis=0), 0.0, n)
+        self.order = np.argsort(n, kind="stable")
+        self.ld = _in_order(ld, self.order)
+        self.n = n[self.order]
+        self.z: Matrix = np.array(responses.T[self.order[self.n > 0]], dtype, order="C")
         self.outliers: list[int] = []
-        self.z: Matrix = np.array(z[self.observed], dtype, order="C")
-        self.n = n[self.observed]
-        rows = ld if len(self.observed) == len(ld) else ld[self.observed]
-        self.ld_rows = np.multiply(rows, 1 / UNIT, dtype=dtype)
-        """R_o·, with shape (observed, variants)."""
 
     def whiten(self, noise: float) -> None:
         """Factorise C at this ε, and whiten the z-scores."""
-        n_observed, width = self.ld_rows.shape
-        covariance = self.ld_rows.copy() if n_observed == width else self.ld_rows.take(self.observed, axis=1)
-        if self.n.min() < _EQUAL_SIZE_RATIO * self.n.max():
-            root_n = np.sqrt(self.n).astype(covariance.dtype)
-            covariance *= np.minimum.outer(root_n, root_n) / np.maximum.outer(root_n, root_n)
-        np.fill_diagonal(covariance, 1 + noise)
+        covariance = np.empty((len(self.z), len(self.z)), self.z.dtype)
+        fill_covariance(self.ld, self.n, noise, covariance)
         if not factorise(covariance):
             raise InputError("ld: a block is not positive definite; make the LD with `betahat ld` or `build_ld`")
         self.noise = noise
@@ -151,23 +179,39 @@ class _ObservedBlock:
         for n_updates in range(_MOST_NOISE_UPDATES + 1):
             while len(self.outliers) < _MOST_OUTLIERS and (worst := self._worst_outlier()) is not None:
                 self._set_aside(worst)
-                self.whiten(self.noise)
             estimate = self._estimate_noise()
             if low < estimate / self.noise < high or n_updates == _MOST_NOISE_UPDATES:
                 return
             self.whiten(estimate)
 
-    def whitened_design(self) -> Matrix:
-        """Return L⁻¹G. This overwrites `ld_rows`, so it must be the last step."""
-        self.ld_rows *= np.sqrt(self.n[:, None]).astype(self.ld_rows.dtype)
-        return solve(self.factor, self.ld_rows)
+    def likelihood(self) -> tuple[Floats, Matrix]:
+        """Return q, with shape (responses, variants), and A. Both follow `order`."""
+        width = len(self.n)
+        n_missing = width - len(self.z)
+        remainder = np.empty((len(self.z), width), self.z.dtype)
+        information = np.empty((width, width), self.z.dtype)
+        fill_remainder(self.ld, self.n, self.noise, remainder)
+        fill_information(self.ld, self.n, self.noise, information)
+        for first in range(0, len(self.z), _STRIP):
+            stop = n_missing + first + _STRIP
+            start = stop - _STRIP if first else 0
+            solve(self.factor[first:, first:], remainder[first:, start:stop])
+            add_outer_products(information[:stop, :stop], remainder[first : first + _STRIP, :stop], 1)
+        mirror(information)
+        q = (self.whitened_z.T @ remainder).astype(float)
+        q[:, n_missing:] += np.sqrt(self.n[n_missing:]) * self.z.T
+        return q, information
 
     def _set_aside(self, position: int) -> None:
-        self.outliers.append(self.observed[position])
-        self.observed = np.delete(self.observed, position)
+        """Make the z-score at this position of `z` a missing one."""
+        place = len(self.n) - len(self.z) + position
+        self.outliers.append(self.order[place])
         self.z = np.delete(self.z, position, axis=0)
-        self.n = np.delete(self.n, position)
-        self.ld_rows = np.delete(self.ld_rows, position, axis=0)
+        self.factor = factor_without(self.factor, position)
+        self.whitened_z = solve(self.factor, self.z.copy())
+        self.n[place] = 0
+        order = np.argsort(self.n, kind="stable")
+        self.order, self.ld, self.n = self.order[order], _in_order(self.ld, order), self.n[order]
 
     def _estimate_noise(self) -> float:
         """Return the ε at which the whitened z-scores would have variance 1, in the directions where ε dominates C.
