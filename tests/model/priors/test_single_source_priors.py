@@ -28,7 +28,7 @@ from betahat.model.priors.default import DefaultPrior
 from betahat.model.priors.effect_sizes import NULL_CONCENTRATION, SIZE_CONCENTRATION, EffectShare
 from betahat.model.priors.frequency import POWER, POWER_SD, FrequencyDependence, relative_prior_sd
 from betahat.model.priors.scale_mixture import RATIOS, ScaleMixturePrior
-from betahat.model.priors.thin_background import DENSITY, ThinBackground
+from betahat.model.priors.thin_background import ThinBackground
 
 CORRELATION = chain_correlation([0.95, -0.95, 0.95, -0.95])
 
@@ -118,7 +118,7 @@ def test_the_default_prior_matches_quadrature():
     deviation, power = grid.T[..., None, None]
     logs = (
         np.log(share_moments(share, counts[:, 2:].sum(axis=1), counts[:, :2].sum(axis=1)))
-        + counts[:, :2] @ np.log([1 - DENSITY, DENSITY])
+        + counts[:, :2] @ np.log([1 - thin.density, thin.density])
         + log_dirichlet_multinomial(counts[:, 2:], np.full(2, SIZE_CONCENTRATION))
         - 0.5 * ((power[..., 0] - POWER) / POWER_SD) ** 2
     )

@@ -108,7 +108,8 @@ def _default_prior(evidence: Evidence, log_variance: Floats, pi: float) -> Defau
     if evidence.has_kinship:  # The kinship is the background, and has the dependence on frequency built in.
         return DefaultPrior(effect_sizes(least_size(n_samples, n_variants), largest), share)
     sizes = effect_sizes(_ABOVE_BACKGROUND / n_samples, largest)
-    return DefaultPrior(sizes, share, ThinBackground(1, n_samples, n_variants), FrequencyDependence(log_variance))
+    thin = ThinBackground.of(1, n_samples, evidence.sources, evidence)
+    return DefaultPrior(sizes, share, thin, FrequencyDependence(log_variance))
 
 
 def _bslmm_prior(evidence: Evidence, pi_factor: float, *, polygenic: bool) -> BslmmPrior:
@@ -163,16 +164,13 @@ def _joint_prior(
         return JointPrior(designs, components_of(shared_sizes, private_sizes, [], 0), shares)
 
     least_shared_size = _ABOVE_BACKGROUND / n_pooled
-    n_samples_by_background = {UNSEEN: n_pooled}
+    backgrounds = {UNSEEN: ThinBackground.of(1, n_pooled, evidence.sources, evidence)}
     if evidence.has_kinship:
         least_shared_size = min(least_shared_size, least_size(n_samples[0], n_variants))
     else:  # Then the first source's own background is sampled too, and its private effects lie above that.
-        n_samples_by_background[0] = n_samples[0]
+        backgrounds[0] = ThinBackground.of(2, n_samples[0], evidence.sources[:1], evidence)
         private_sizes[0] = effect_sizes(_ABOVE_BACKGROUND / n_samples[0], largest[0], _N_PRIVATE_SIZES)
     shared_sizes = effect_sizes(least_shared_size, largest.max())
-    backgrounds = [ThinBackground(label, n, n_variants) for label, n in enumerate(n_samples_by_background.values(), 1)]
-    components = components_of(
-        shared_sizes, private_sizes, list(n_samples_by_background), VISIBLE_SIGNAL / n_samples[0]
-    )
+    components = components_of(shared_sizes, private_sizes, list(backgrounds), VISIBLE_SIGNAL / n_samples[0])
     frequency = None if evidence.has_kinship else FrequencyDependence(log_variance)
-    return JointPrior(designs, components, shares, backgrounds, frequency=frequency)
+    return JointPrior(designs, components, shares, list(backgrounds.values()), frequency=frequency)

@@ -4,6 +4,7 @@ A `Source` is the part that never changes, which all chains share. A `SourceLike
 noise for that source.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from betahat.arrays import Floats, Indices
 from betahat.data.genotypes import SERIAL
 from betahat.data.ld.blocks import LDBlock
 from betahat.data.mapped import release, temporary_shorts
+from betahat.kernels import UNIT
 from betahat.kernels.blocks import Blocks
 from betahat.kernels.sweep import Totals
 from betahat.parallel.freezing import fingerprint
@@ -29,6 +31,8 @@ _ENTRIES_WHILE_SAMPLING = 6 * 2**26
 """So many stay mapped in a long chain, which reads so little of each block that mapping it anew would dominate."""
 _MOST_ENTRIES_WORTH_KEEPING = 4 * _ENTRIES_WHILE_SAMPLING
 """Beyond this, so small a share could be kept that it would save little time, and the variants need the memory."""
+_SAMPLED_ROWS = 1024
+"""The mean LD score is that of about this many variants."""
 
 
 def _n_blocks_within(bounds: Indices, n_entries: int) -> int:
@@ -100,6 +104,26 @@ class Source(ABC):
     def information(self) -> float:
         """The Fisher information in one of its samples, relative to a sample with a quantitative trait."""
         return 1.0
+
+    @cached_property
+    def most_signal(self) -> float:
+        """An upper estimate of κ, which is n × the mean squared effect. Under the probit link, it is of the liability.
+
+        With ℓ the mean LD score, E z² = 1 + κℓ. The mean of p values of z² has a variance near 2ℓ/p, and two standard
+        errors are added to it.
+        """
+        informed = np.flatnonzero(self.scale > 0)
+        if not len(informed):
+            return 0.0
+        sampled = informed[:: math.ceil(len(informed) / _SAMPLED_ROWS)]
+        ld_scores = []
+        for j, block in zip(sampled, np.searchsorted(self.bounds, sampled, "right") - 1, strict=True):
+            row = self.matrices[block][j - self.bounds[block]]
+            ld_scores.append(np.square(row / UNIT).sum())
+            release(row)
+        ld_score = np.mean(ld_scores)
+        excess = np.square(self.z[..., informed]).mean() - 1 + 2 * math.sqrt(2 * ld_score / len(informed))
+        return max(excess, 0) / ld_score / self.information
 
     @cached_property
     def addresses(self) -> Indices:

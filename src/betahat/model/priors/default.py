@@ -15,7 +15,7 @@ from betahat.model.evidence.likelihood import Likelihood
 from betahat.model.priors.effect_sizes import SIZE_CONCENTRATION, EffectShare
 from betahat.model.priors.frequency import FrequencyDependence
 from betahat.model.priors.prior import Prior, draw_log_shares, label_counts, single_source_components
-from betahat.model.priors.thin_background import DENSITY, ThinBackground
+from betahat.model.priors.thin_background import ThinBackground
 
 
 class DefaultPrior(Prior):
@@ -39,7 +39,7 @@ class DefaultPrior(Prior):
         self.share = share
         self.thin = thin
         self.frequency = frequency
-        self._log_background_shares = np.log([1 - DENSITY, DENSITY] if thin else [1.0])
+        self._log_background_shares = np.log([1 - thin.density, thin.density] if thin else [1.0])
         self.backgrounds = len(self._log_background_shares)
         self.log_weights = np.concatenate([self._log_background_shares, share.starting_weights(sizes)])
 

@@ -33,7 +33,7 @@ from betahat.model.priors.frequency import FrequencyDependence
 from betahat.model.priors.joint_components import NO_GROUP, SHARED, STUDIES_ONLY, UNSEEN, Components
 from betahat.model.priors.joint_parameters import CrossSourceParameters, SourceDesign
 from betahat.model.priors.prior import ExpectedSums, Prior, draw_log_shares, label_counts
-from betahat.model.priors.thin_background import DENSITY, ThinBackground
+from betahat.model.priors.thin_background import ThinBackground
 from betahat.stats.slice_sampling import slice_draw
 
 LOG_SCALE_RANGE = (-4.0, 4.0)
@@ -113,7 +113,7 @@ class JointPrior(Prior):
 
     def _set_weights(self, log_undetectable: float, by_group: Sequence[Floats]) -> None:
         """Set the weights, given the log weights of no detectable effect and of each variance in each group."""
-        densities = [DENSITY] * len(self.thin)
+        densities = [background.density for background in self.thin]
         self.log_weights[: self.backgrounds] = log_undetectable + np.log([1 - sum(densities), *densities])
         for group, log_weights in zip(self.groups, by_group, strict=True):
             self.log_weights[group] = log_weights[self.table.variance_index[group]]

@@ -1,8 +1,9 @@
 """This module samples a polygenic background as tiny effects of one learnt variance at a fixed share of the variants.
 
-It serves where the background cannot be integrated out. It is called *thin* because LD lets a tenth of the variants
-stand for all of them, at a tenth of the cost. That share is fixed because the data say almost nothing about which
-variants carry such effects, so a learnt share would not mix.
+It serves where the background cannot be integrated out. It is called *thin* because a few of the variants stand for all
+of them, at a fraction of the cost. Their share is set before the fit, because the data say almost nothing about which
+variants carry such effects, so a learnt share would not mix. It is just large enough to keep the effects too small to
+be detected one by one, so that the likelihood hardly differs from that of an effect at every variant.
 
 In source d the effects are σ(λ_d u + e_d), with u standard normal. So many sampled effects pin their standard deviation
 σ down far more tightly than the data do, so σ has two moves. One holds the effects fixed. The other moves them as their
@@ -16,6 +17,7 @@ approximation m may be.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,17 +25,21 @@ import numpy as np
 from betahat.arrays import Floats, Indices
 from betahat.kernels.state import State
 from betahat.kernels.sweep import DETECTABLE
-from betahat.model.evidence.likelihood import Likelihood
-from betahat.model.evidence.source import SourceLikelihood
+from betahat.model.evidence.likelihood import Evidence, Likelihood
+from betahat.model.evidence.source import Source, SourceLikelihood
 from betahat.stats.slice_sampling import slice_draw
 
-DENSITY = 0.1
-"""The share of the variants that carry the background."""
+MOST_DENSITY = 0.1
+"""At most this share of the variants carry the background. Through LD, they can stand for all the others."""
+_LEAST_DENSITY = 0.01
+"""A smaller share would save no time."""
+_TYPICAL_SIGNAL = 1.0
+"""The share is such that n σ² would be this, if the background had all of the heritability."""
 MOST_SIGNAL = 2.0
 """The greatest n σ². Larger effects are left to the prior's other components."""
 _LEAST_SD_RATIO = 1e-3
 """The lower bound of σ, as a share of its upper bound."""
-_JOINT_MOVE_INTERVAL = 3
+_COSTLY_MOVE_INTERVAL = 3
 """With a cohort or several studies, the effects move with σ once in so many draws, since that costs about a sweep.
 
 For one study it costs a quarter of a sweep, and making the move every time halves the heritability's autocorrelation.
@@ -60,20 +66,41 @@ class ThinBackground:
     """The background that is component number `label` of a prior.
 
     σ has a flat prior, up to the point at which n σ² is `MOST_SIGNAL` or the background explains the whole trait.
+
+    Args:
+        density: The share of the variants that carry it.
+        move_interval: The effects move with σ once in so many draws.
     """
 
-    def __init__(self, label: int, n_samples: float, n_variants: int) -> None:
+    def __init__(
+        self, label: int, n_samples: float, n_variants: int, density: float = MOST_DENSITY, move_interval: int = 1
+    ) -> None:
         self.label = label
         self.n_samples = n_samples
-        largest = math.sqrt(min(MOST_SIGNAL / n_samples, 1 / (DENSITY * n_variants)))
+        self.density = density
+        self.move_interval = move_interval
+        largest = math.sqrt(min(MOST_SIGNAL / n_samples, 1 / (density * n_variants)))
         self.sd_range = _LEAST_SD_RATIO * largest, largest
         self.sd = largest / 3
         """The standard deviation σ."""
         self.n_draws = 0
 
+    @classmethod
+    def of(cls, label: int, n_samples: float, sources: Sequence[Source], evidence: Evidence) -> "ThinBackground":
+        """Return the background of these sources, which are some or all of those in the evidence."""
+        density = sum(source.most_signal for source in sources) / _TYPICAL_SIGNAL
+        is_one_study = len(evidence.sources) == 1 and not evidence.cohort
+        return cls(
+            label,
+            n_samples,
+            n_variants=evidence.bounds[-1],
+            density=min(max(density, _LEAST_DENSITY), MOST_DENSITY),
+            move_interval=1 if is_one_study else _COSTLY_MOVE_INTERVAL,
+        )
+
     def detectable_share(self, loading: float, n_samples: float) -> float:
         """Return the prior probability that a variant has a background effect which so many samples could detect."""
-        return DENSITY * math.erfc(DETECTABLE / (math.sqrt(2 * n_samples) * self.sd * abs(loading) + 1e-300))
+        return self.density * math.erfc(DETECTABLE / (math.sqrt(2 * n_samples) * self.sd * abs(loading) + 1e-300))
 
     def draw(
         self, loadings: Floats, specific: Floats, state: State, likelihood: Likelihood, rng: np.random.Generator
@@ -81,8 +108,7 @@ class ThinBackground:
         """Draw σ, given each source's λ and the variance of its e. This changes the effects, factors and residuals."""
         index = np.flatnonzero(state.labels == self.label)
         self._draw_keeping_effects(index, loadings, specific, state, rng)
-        is_one_study = len(likelihood.by_source) == 1 and not likelihood.evidence.cohort
-        if is_one_study or self.n_draws % _JOINT_MOVE_INTERVAL == 0:
+        if self.n_draws % self.move_interval == 0:
             self._draw_with_effects(index, loadings, state, likelihood, rng)
         self.n_draws += 1
 
