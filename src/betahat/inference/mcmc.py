@@ -106,9 +106,8 @@ class _Sampler:
 
 def advanced(n_sweeps: int, record: bool, chain: Chain, workers: Workers) -> Chain:
     """Return the chain after some more sweeps, as a piece of work must."""
-    for likelihood in chain.model_state.likelihood.by_source:
-        # A long chain keeps more matrices in memory, unless a cohort's genotypes need that room.
-        likelihood.long_chain = not chain.model_state.evidence.cohort
+    # A long chain keeps more of its first source's matrices in memory, unless a cohort's genotypes need that room.
+    chain.model_state.likelihood.by_source[0].long_chain = not chain.model_state.evidence.cohort
     chain.advance(n_sweeps, record, workers)
     return chain
 

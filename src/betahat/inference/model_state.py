@@ -146,8 +146,8 @@ def sweep_together(
                     board,
                 )
             )
-            for source in model_state.evidence.sources:
-                source.release(segment, sampling=likelihood.by_source[0].long_chain)
+            for source, own in zip(model_state.evidence.sources, likelihood.by_source, strict=True):
+                source.release(segment, sampling=own.long_chain)
         return sums
 
     evidence = model_states[0].evidence

@@ -78,7 +78,7 @@ def _draw_together(model_state: ModelState, block: int, index: Indices, rng: np.
     factors = linalg.solve_triangular(root.T, whitened)
 
     effects = prior_sd * loadings * factors
-    likelihood.residual -= likelihood.image(index, effects - old_effects)
+    likelihood.add_image(index, old_effects - effects, likelihood.residual)
     state.labels[index] = labels
     state.factors[index] = factors
     state.effects[0, index] = effects

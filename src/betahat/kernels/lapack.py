@@ -33,6 +33,13 @@ def _at(matrix: Matrix) -> tuple[int, Any]:
     return matrix.ctypes.data, ctypes.byref(ctypes.c_int(max(matrix.strides[0] // matrix.itemsize, matrix.shape[1])))
 
 
+def add_multiple(vector: Matrix, weight: float, other: Matrix) -> None:
+    """Add `weight` × other to a vector of the same type and length, in one pass. Both must be contiguous."""
+    count, step = ctypes.byref(ctypes.c_int(len(vector))), ctypes.byref(ctypes.c_int(1))
+    call = _routine(cython_blas, "axpy", vector.itemsize, 6)
+    call(count, _scalar(weight, vector), other.ctypes.data, step, vector.ctypes.data, step)
+
+
 def add_outer_products(matrix: Matrix, rows: Matrix, weight: float) -> None:
     """Add `weight` × rows'rows to the upper triangle of a symmetric matrix, which is the one that `factorise` reads."""
     count, size = (ctypes.byref(ctypes.c_int(extent)) for extent in rows.shape)

@@ -42,7 +42,8 @@ def test_fresh_data_leave_the_joint_prior_as_it_is(studies, monkeypatch):
     table = components_of(np.array([0.01, 0.04, 0.2]), private, [UNSEEN, 0], 0.02)
     shares = [EffectShare(100, 5, 0.3, 4.0), *(EffectShare(100, 5, 0.1) for _ in private)]
     frequency = FrequencyDependence(np.linspace(-1.5, 1.5, 5))
-    prior = JointPrior(designs, table, shares, [ThinBackground(label, 50, 5) for label in (1, 2)], frequency=frequency)
+    backgrounds = [ThinBackground(label, 50, 5, move_interval=3) for label in (1, 2)]
+    prior = JointPrior(designs, table, shares, backgrounds, frequency=frequency)
 
     def watch(prior):
         backgrounds = [thin.sd / thin.sd_range[1] for thin in prior.thin]

@@ -252,9 +252,9 @@ class CohortLikelihood(SourceLikelihood):
         self.residual[:] = self.project(self.residual)
         self.cohort_residual.coordinates[:] = 0
 
-    def image(self, index: Indices, values: Floats) -> Floats:
+    def add_image(self, index: Indices, values: Floats, out: Floats) -> None:
         image = self.genotypes.combine(self.source.tables, values[:, None], self.workers, index)[:, 0]
-        return self.project(self.genotypes.to_lanes(image))
+        out += self.project(self.genotypes.to_lanes(image))
 
     def score(self, index: Indices, residual: Floats) -> Floats:
         weighted = self._times_precision(residual)[self.genotypes.lanes, None]

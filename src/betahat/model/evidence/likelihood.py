@@ -10,6 +10,7 @@ from betahat.arrays import Floats, Indices
 from betahat.data.genotypes import SERIAL
 from betahat.kernels.blocks import Axes, Blocks
 from betahat.kernels.cohort import CohortResidual
+from betahat.kernels.lapack import add_multiple
 from betahat.kernels.packed import Rows
 from betahat.kernels.sweep import DETECTABLE, Totals
 from betahat.model.evidence.cohort import CohortLikelihood, CohortSource
@@ -179,7 +180,7 @@ class Likelihood:
         """Recompute every residual from the effects, which clears the rounding errors that have built up."""
         for source, effects in zip(self.by_source, self.effects, strict=True):
             index = np.flatnonzero(effects != 0)
-            source.residual[:] = source.baseline - source.image(index, effects[index])
+            source.residual[:] = source.residual_with(index, effects[index])
 
     @contextmanager
     def working_with(self, workers: Workers) -> Iterator[None]:
@@ -237,4 +238,4 @@ class ScaledParts:
         self.effects[self.index] = np.dot(multipliers, self.parts)
         self.source.residual[:] = self.source.baseline
         for c, image in zip(self.nonzero_parts, self.images, strict=True):
-            self.source.residual -= multipliers[c] * image
+            add_multiple(self.source.residual, -multipliers[c], image)

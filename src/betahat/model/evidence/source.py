@@ -22,17 +22,18 @@ from betahat.kernels import UNIT
 from betahat.kernels.blocks import Blocks
 from betahat.kernels.sweep import Totals
 from betahat.parallel.freezing import fingerprint
+from betahat.stats.p_values import genomic_inflation, log_p_of
 
 _SEGMENT_VARIANTS = 16384
 """A segment has about this many variants."""
 _ENTRIES_IN_MEMORY = 3 * 2**25
 """So many entries of a source's matrices are in memory. The rest are on disk, so memory does not grow with the LD."""
-_ENTRIES_WHILE_SAMPLING = 6 * 2**26
+_ENTRIES_WHILE_SAMPLING = 12 * 2**26
 """So many stay mapped in a long chain, which reads so little of each block that mapping it anew would dominate."""
-_MOST_ENTRIES_WORTH_KEEPING = 4 * _ENTRIES_WHILE_SAMPLING
+_MOST_ENTRIES_WORTH_KEEPING = 2 * _ENTRIES_WHILE_SAMPLING
 """Beyond this, so small a share could be kept that it would save little time, and the variants need the memory."""
 _SAMPLED_ROWS = 1024
-"""The mean LD score is that of about this many variants."""
+"""The median LD score is that of about this many variants."""
 
 
 def _n_blocks_within(bounds: Indices, n_entries: int) -> int:
@@ -107,10 +108,10 @@ class Source(ABC):
 
     @cached_property
     def most_signal(self) -> float:
-        """An upper estimate of κ, which is n × the mean squared effect. Under the probit link, it is of the liability.
+        """An upper estimate of κ, which is n × the mean squared effect of a polygenic background.
 
-        With ℓ the mean LD score, E z² = 1 + κℓ. The mean of p values of z² has a variance near 2ℓ/p, and two standard
-        errors are added to it.
+        A variant with the LD score ℓ has z ~ N(0, 1 + κℓ). Medians are used, so that large effects count little. For p
+        variants, the inflation λ has a standard error near 2.3 √(ℓ/p), and two of those are added to it.
         """
         informed = np.flatnonzero(self.scale > 0)
         if not len(informed):
@@ -121,9 +122,10 @@ class Source(ABC):
             row = self.matrices[block][j - self.bounds[block]]
             ld_scores.append(np.square(row / UNIT).sum())
             release(row)
-        ld_score = np.mean(ld_scores)
-        excess = np.square(self.z[..., informed]).mean() - 1 + 2 * math.sqrt(2 * ld_score / len(informed))
-        return max(excess, 0) / ld_score / self.information
+        ld_score = float(np.median(ld_scores))
+        inflation = genomic_inflation(log_p_of(self.z[..., informed]))
+        error = 2.3 * math.sqrt(ld_score / len(informed))
+        return max(inflation + 2 * error - 1, 0) / ld_score / self.information
 
     @cached_property
     def addresses(self) -> Indices:
@@ -138,6 +140,11 @@ class Source(ABC):
         """
         _, first_blocks = np.unique(self.bounds[:-1] // _SEGMENT_VARIANTS, return_index=True)
         return np.split(np.arange(len(self.bounds) - 1), first_blocks[1:])
+
+    @cached_property
+    def segment_bounds(self) -> Indices:
+        """The first variant of each segment, and then the number of variants."""
+        return self.bounds[[*(segment[0] for segment in self.segments), -1]]
 
     @cached_property
     def _n_blocks_in_memory(self) -> int:
@@ -176,8 +183,20 @@ class SourceLikelihood(ABC):
         return 0.0
 
     @abstractmethod
+    def add_image(self, index: Indices, values: Floats, out: Floats) -> None:
+        """Add to `out` the image of effects with these values at the sorted variants `index`, and 0 elsewhere."""
+
     def image(self, index: Indices, values: Floats) -> Floats:
-        """Return the image of effects that have these values at the sorted variants `index`, and are 0 elsewhere."""
+        """Return that image alone."""
+        image = np.zeros(len(self.residual))
+        self.add_image(index, values, image)
+        return image
+
+    def residual_with(self, index: Indices, values: Floats) -> Floats:
+        """Return the residual that such effects would leave."""
+        residual = self.baseline.copy()
+        self.add_image(index, -values, residual)
+        return residual
 
     @abstractmethod
     def score(self, index: Indices, residual: Floats) -> Floats:

@@ -182,19 +182,17 @@ class StudyLikelihood(SourceLikelihood):
         self.residual = blocks.residual[source_index]
         self.precision = blocks.precision[source_index]
 
-    def image(self, index: Indices, values: Floats) -> Floats:
+    def add_image(self, index: Indices, values: Floats, out: Floats) -> None:
         source = self.source
         scaled = values * source.scale[index]
-        image = np.zeros(len(self.residual))
+        cuts = np.searchsorted(index, source.segment_bounds).tolist()
 
-        def fill(segment: Indices) -> None:
-            variant_range = source.bounds[[segment[0], segment[-1] + 1]]
-            inside = slice(*np.searchsorted(index, variant_range))
-            multiply(source.bounds, source.addresses, index[inside], scaled[inside], image)
-            source.release(segment, sampling=self.long_chain)
+        def add_segment(number: int) -> None:
+            inside = slice(cuts[number], cuts[number + 1])
+            multiply(source.bounds, source.addresses, index[inside], scaled[inside], out)
+            source.release(source.segments[number], sampling=self.long_chain)
 
-        self.workers.map(fill, source.segments)
-        return image
+        self.workers.map(add_segment, np.flatnonzero(np.diff(cuts)).tolist())
 
     def _weights(self, index: Indices) -> Floats:
         """Return what turns the residual at each of these sorted variants into its score."""

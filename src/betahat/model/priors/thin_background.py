@@ -23,6 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.arrays import Floats, Indices
+from betahat.kernels.lapack import add_multiple
 from betahat.kernels.state import State
 from betahat.kernels.sweep import DETECTABLE
 from betahat.model.evidence.likelihood import Evidence, Likelihood
@@ -34,7 +35,7 @@ MOST_DENSITY = 0.1
 _LEAST_DENSITY = 0.01
 """A smaller share would save no time."""
 _TYPICAL_SIGNAL = 1.0
-"""The share is such that n σ² would be this, if the background had all of the heritability."""
+"""The share is such that n σ² would be this, if the background were as large as the z-scores allow."""
 MOST_SIGNAL = 2.0
 """The greatest n σ². Larger effects are left to the prior's other components."""
 _LEAST_SD_RATIO = 1e-3
@@ -58,7 +59,7 @@ class _SourceBackground(NamedTuple):
     @classmethod
     def of(cls, likelihood: SourceLikelihood, effects: Floats, index: Indices, others: Indices) -> "_SourceBackground":
         """The background is at `index`. Its image is found from that of the `others`, which are far fewer."""
-        residual_without = likelihood.baseline - likelihood.image(others, effects[others])
+        residual_without = likelihood.residual_with(others, effects[others])
         return cls(likelihood, effects[index], residual_without - likelihood.residual, residual_without)
 
 
@@ -164,7 +165,8 @@ class ThinBackground:
         for d, source in sources.items():
             v, v_image = directions[d]
             state.effects[d][index] = t_times * source.effects + v_times * v
-            source.likelihood.residual -= (t_times - 1) * source.image + v_times * v_image
+            add_multiple(source.likelihood.residual, 1 - t_times, source.image)
+            add_multiple(source.likelihood.residual, -v_times, v_image)
 
     def _draw_along(self, products: Floats, gg: float, gu: float, rng: np.random.Generator) -> tuple[float, float]:
         """Return a draw of σ and its step m(σ) − m(σ_old), given g'g and g'u.
