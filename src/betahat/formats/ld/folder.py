@@ -1,13 +1,13 @@
 """Reads and writes the folder that `betahat ld` makes. docs/formats.md specifies it."""
 
 import json
-import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
+from zlib_ng import zlib_ng
 
 from betahat import __version__
 from betahat.arguments import check_type
@@ -148,7 +148,7 @@ def _check_blocks(folder: Path, ld: LD, numbers: Indices) -> None:
     except (ValueError, EOFError) as error:
         raise InputError(f"{folder}: {CHECKSUMS} is damaged or truncated; {_REMEDY}") from error
     for number in numbers:
-        if zlib.crc32(ld.blocks[number].data, running[number]) != running[number + 1]:
+        if zlib_ng.crc32(ld.blocks[number].data, running[number]) != running[number + 1]:
             raise InputError(f"{folder}: {CORRELATIONS} or {CHECKSUMS} is damaged; {_REMEDY}")
         ld.release([number])
 
@@ -238,7 +238,7 @@ def _checksum(path: Path) -> int:
     checksum = 0
     with path.open("rb") as file:
         while chunk := file.read(2**18):
-            checksum = zlib.crc32(chunk, checksum)
+            checksum = zlib_ng.crc32(chunk, checksum)
     return checksum
 
 
@@ -248,5 +248,5 @@ def _running_checksums(path: Path, sizes: Indices) -> list[int]:
     checksums = [0]
     with path.open("rb") as file:
         for n_bytes in path.stat().st_size - sum(block_bytes), *block_bytes:
-            checksums.append(zlib.crc32(file.read(n_bytes), checksums[-1]))
+            checksums.append(zlib_ng.crc32(file.read(n_bytes), checksums[-1]))
     return checksums[1:]
