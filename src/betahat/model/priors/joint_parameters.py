@@ -27,6 +27,7 @@ _STARTING_ANGLE = 0.3
 """The θ of a signed source when a fit starts."""
 _STARTING_SHARED_FRACTION = 0.5
 """ρ when a fit starts."""
+_ROOT_2PI = math.sqrt(2 * math.pi)
 
 
 class SourceDesign(NamedTuple):
@@ -40,7 +41,8 @@ class SourceDesign(NamedTuple):
 
 
 def _normal_density(x: float, sd: float) -> float:
-    return math.exp(-0.5 * (x / sd) ** 2) / (sd * math.sqrt(2 * math.pi))
+    z = x / sd
+    return math.exp(-0.5 * z * z) / (sd * _ROOT_2PI)
 
 
 def log_amplitude_ratio_prior(log_ratio: float, size_known: bool) -> float:
@@ -75,6 +77,10 @@ def log_shared_fraction_prior(shared_fraction: float, correlation: float) -> flo
     return math.log(same_trait * 200 * shared_fraction**199 + 1 - same_trait)
 
 
+def _best_correlation(cosines: list[float]) -> float:
+    return cosines[0] * max(cosines[1:])
+
+
 class CrossSourceParameters:
     """Each source's log A and θ, and the shared fraction ρ.
 
@@ -104,26 +110,20 @@ class CrossSourceParameters:
 
     def best_correlation(self) -> float:
         """Return max_d |cos θ_0 cos θ_d|, the correlation of source 0's shared effects with the closest study's."""
-        return self._best_correlation_if(0, self.angle[0])
+        return _best_correlation(self._cosines())
 
-    def _best_correlation_if(self, d: int, angle: float) -> float:
-        """Return what `best_correlation` would be if source d had this θ."""
-        angles = self.angle.tolist()
-        angles[d] = angle
-        first, *others = (abs(math.cos(each)) for each in angles)
-        return first * max(others)
+    def _cosines(self) -> list[float]:
+        return [abs(math.cos(angle)) for angle in self.angle.tolist()]
 
-    def _log_prior(self, d: int, log_amplitude: float, angle: float) -> float:
-        """Return the terms of the log prior of all amplitudes and angles that involve source d."""
+    def _log_amplitude_prior(self, d: int, log_amplitude: float) -> float:
+        """Return the terms of the amplitudes' log prior that involve source d."""
         if d > 0:
-            of_ratio = log_amplitude_ratio_prior(log_amplitude - self.log_amplitude[0], self.designs[d].size_known)
-            return of_ratio + log_angle_prior(angle, math.pi, near_zero=0.5)
-        studies = zip(self.log_amplitude[1:].tolist(), self.designs[1:], strict=True)
-        of_ratios = sum(log_amplitude_ratio_prior(own - log_amplitude, study.size_known) for own, study in studies)
-        if self.two_sources:
-            return of_ratios + log_angle_prior(angle, math.pi, near_zero=0.5)
-        # No source defines u here, so θ_0 ≤ π/2 settles its sign, and log A_0 ~ N(0, 0.5²) the common scale.
-        return of_ratios + log_angle_prior(angle, math.pi / 2, near_zero=0.8) - 0.5 * (log_amplitude / 0.5) ** 2
+            return log_amplitude_ratio_prior(log_amplitude - self.log_amplitude.item(0), self.designs[d].size_known)
+        # With more than two sources none defines u, so log A_0 ~ N(0, 0.5²) settles the common scale.
+        total = 0.0 if self.two_sources else -0.5 * (log_amplitude / 0.5) ** 2
+        for own, study in zip(self.log_amplitude.tolist()[1:], self.designs[1:], strict=True):
+            total += log_amplitude_ratio_prior(own - log_amplitude, study.size_known)
+        return total
 
     def draw(
         self,
@@ -140,29 +140,33 @@ class CrossSourceParameters:
         log_amplitude = float(self.log_amplitude[d])
         angle = float(self.angle[d])
         fraction = self.shared_fraction
+        cosines = self._cosines()
+        # With more than two sources, θ_0 ≤ π/2 settles the sign of u.
+        widest, near_zero = (math.pi, 0.5) if d > 0 or self.two_sources else (math.pi / 2, 0.8)
 
         def polar_log_likelihood(log_amplitude: float, angle: float, fraction: float) -> float:
             amplitude = math.exp(log_amplitude)
             return log_likelihood(amplitude * math.cos(angle), amplitude * math.sin(angle), fraction)
 
         def of_log_amplitude(value: float) -> float:
-            return polar_log_likelihood(value, angle, fraction) + self._log_prior(d, value, angle)
+            return polar_log_likelihood(value, angle, fraction) + self._log_amplitude_prior(d, value)
 
         def of_angle(value: float) -> float:
+            cosines[d] = abs(math.cos(value))
             log_density = polar_log_likelihood(log_amplitude, value, fraction)
-            log_density += log_shared_fraction_prior(fraction, self._best_correlation_if(d, value))
-            return log_density + self._log_prior(d, log_amplitude, value)
+            log_density += log_shared_fraction_prior(fraction, _best_correlation(cosines))
+            return log_density + log_angle_prior(value, widest, near_zero)
 
         def of_fraction(value: float) -> float:
             log_density = polar_log_likelihood(log_amplitude, angle, value)
-            log_density += log_shared_fraction_prior(value, self._best_correlation_if(d, angle))
+            log_density += log_shared_fraction_prior(value, correlation)
             return log_density + n_shared * math.log(value) + n_studies_only * math.log1p(-value)
 
         log_amplitude = slice_draw(of_log_amplitude, log_amplitude, *LOG_AMPLITUDE_RANGE, rng)
         self.log_amplitude[d] = log_amplitude
         if self.signed[d]:
-            widest = math.pi - LEAST_ANGLE if d > 0 or self.two_sources else math.pi / 2
-            angle = slice_draw(of_angle, angle, LEAST_ANGLE, widest, rng)
+            angle = slice_draw(of_angle, angle, LEAST_ANGLE, min(widest, math.pi - LEAST_ANGLE), rng)
             self.angle[d] = angle
         if d == 0:
+            correlation = self.best_correlation()
             self.shared_fraction = slice_draw(of_fraction, fraction, *SHARED_FRACTION_RANGE, rng)
