@@ -37,6 +37,8 @@ _PI_FACTOR_DECAY = 0.7
 """Each further pass through that list is multiplied by this, so that no two starts are the same."""
 _QUICK_SWEEP_SECONDS = 0.005
 """A model whose sweep is expected to be quicker than this gets four chains, and others get two."""
+_FEWEST_DRAWS = 500
+"""The chains are first judged when they have at least this many draws in all."""
 _FEWEST_SWEEPS = 8
 """A chain takes at least this many sweeps, so that each half of its draws has a variance."""
 
@@ -171,12 +173,13 @@ def schedule(evidence: Evidence, method: Method, most_sweeps: int | None = None)
         affordable = min(max(seconds / evidence.sweep_seconds, least), most)
         return mcmc.ROUND * math.ceil(affordable / mcmc.ROUND)
 
-    burn_in = sweeps_in(0.1, least=100, most=300)
+    chains = method.options.chains or (4 if evidence.sweep_seconds < _QUICK_SWEEP_SECONDS else 2)
+    burn_in = sweeps_in(0.05, least=100, most=300)
     most_sweeps = method.options.max_iterations or most_sweeps or sweeps_in(30, least=3000, most=20000)
     return mcmc.Schedule(
-        chains=method.options.chains or (4 if evidence.sweep_seconds < _QUICK_SWEEP_SECONDS else 2),
+        chains=chains,
         least_burn_in=burn_in if len(evidence.sources) <= 2 else 2 * burn_in,  # More studies take turns to be drawn.
-        least_draws=sweeps_in(0.3, least=250, most=1000),
+        least_draws=sweeps_in(0.15, least=max(_FEWEST_DRAWS // chains, 100), most=1000),
         most_sweeps=max(most_sweeps, _FEWEST_SWEEPS),
     )
 
