@@ -1,5 +1,6 @@
 """This module holds one Markov chain: what each iteration does, and what is recorded of it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,7 @@ class Chain:
             model_state.likelihood.refresh()
 
         first_source = model_state.likelihood.by_source[0]
-        first_source.update_noise(self.rng)
+        first_source.update_noise(self.rng, partial(model_state.prior.rescale, state, self.rng))
         by_block = first_source.heritability(state.effects[0])
         self.heritability.append(np.bincount(self.chromosomes, by_block).astype(float))
         if record:

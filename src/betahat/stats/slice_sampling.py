@@ -23,3 +23,9 @@ def slice_draw(
         else:
             high = proposal
     return x
+
+
+def slice_draw_nearby(log_density: Callable[[float], float], width: float, rng: np.random.Generator) -> float:
+    """Take one step from 0, for a value with no bounds. The first interval lies at random, to keep the step exact."""
+    low = -width * rng.random()
+    return slice_draw(log_density, 0.0, low, low + width, rng)

@@ -30,7 +30,7 @@ from betahat.kernels.sweep import Totals
 from betahat.model.evidence.fine_structure import fine_structure
 from betahat.model.evidence.kinship import Kinship, kinship_of
 from betahat.model.evidence.polygenic import Polygenic, background_moments
-from betahat.model.evidence.source import Source, SourceLikelihood, empty_matrices
+from betahat.model.evidence.source import Rescaling, Source, SourceLikelihood, empty_matrices
 from betahat.parallel import Workers
 
 LOG_2PI = math.log(2 * math.pi)
@@ -272,7 +272,7 @@ class CohortLikelihood(SourceLikelihood):
         log_variance = math.log(self.noise * self.source.unit**2)
         return -0.5 * (self.degrees_of_freedom * (LOG_2PI + log_variance) + self._expected_squares() / self.noise)
 
-    def update_noise(self, rng: np.random.Generator | None) -> None:
+    def update_noise(self, rng: np.random.Generator | None, rescale: Rescaling | None = None) -> None:
         """σ² has a flat prior. The usual 1/σ² gives an improper posterior when the variants can fit every sample."""
         if self.polygenic and rng:
             fitted = self.baseline - self.residual
@@ -294,7 +294,7 @@ class CohortLikelihood(SourceLikelihood):
 
     def record(self) -> None:
         if self.polygenic:
-            self.polygenic.record()
+            self.polygenic.record(self.polygenic.alpha())
 
     def clear_record(self) -> None:
         if self.polygenic:

@@ -49,7 +49,7 @@ class Polygenic:
         self.genetic = np.zeros(n_values)
         """The last draw of the rotated genetic values U'(Xt + u)."""
         self.recorded = np.zeros(n_values + 2)
-        """The sum of hr/(Tv) over the recorded draws, followed by the sum of h and the number of draws."""
+        """The sum of α over the recorded draws, followed by the sum of h and the number of draws."""
 
     @property
     def share(self) -> float:
@@ -131,17 +131,32 @@ class Polygenic:
         sd = np.sqrt(prior_variances * (1 - shrinkage))
         return shrinkage * self.residual + sd * rng.standard_normal(len(sd))
 
+    def _excess_variances(self) -> Floats:
+        return self.variance * (self.kinship.values - self.kinship.values[-1])
+
     def draw_excess(self, rng: np.random.Generator) -> Floats:
         """Draw what the rotated residual holds beyond noise of the least variance."""
-        return self._draw_part(self.variance * (self.kinship.values - self.kinship.values[-1]), rng)
+        return self._draw_part(self._excess_variances(), rng)
 
     def draw_genetic(self, rng: np.random.Generator) -> None:
         """Draw the samples' genetic values, from which the heritability is computed."""
         self.genetic[:] = self.fitted + self._draw_part(self.variance * self.kinship.values, rng)
 
-    def record(self) -> None:
+    def alpha(self) -> Floats:
+        """Return the rotated α = hr/(Tv), whose mean gives the background's effects."""
+        return self.variance * self.residual / self.variances()
+
+    def alpha_given_excess(self, excess: Floats, score: Floats, curvature: float) -> Floats:
+        """Return another estimate of α's mean, from a draw of the excess x and the likelihood's score g at that draw.
+
+        If e is the prior variance of x, then hg and hx/e both have that mean. Were the likelihood normal with this
+        `curvature` I, their errors would cancel in h(g + Ix)/(1 + Ie). All the vectors are rotated.
+        """
+        return self.variance * (score + curvature * excess) / (1 + curvature * self._excess_variances())
+
+    def record(self, alpha: Floats) -> None:
         """Count the present draw towards the posterior of the background's effects."""
-        self.recorded[:-2] += self.variance * self.residual / self.variances()
+        self.recorded[:-2] += alpha
         self.recorded[-2:] += self.variance, 1
 
     def mutable_arrays(self) -> list[Floats]:

@@ -1,8 +1,9 @@
 """This module is the probit link: a sample is a case if its latent liability is positive.
 
 The liabilities are drawn as by Albert and Chib (1993), and take the trait's place in the cohort's likelihood. Given
-them, the intercept and the background's share of the variance can hardly move, least of all when cases are few. So
-those two are also drawn with the liabilities integrated out.
+them, the intercept, the background's share of the variance and the size of the effects can hardly move, least of all
+when cases are few. So those are also drawn with the liabilities integrated out, and the background's mean is estimated
+without them.
 """
 
 import math
@@ -17,7 +18,8 @@ from betahat.kernels.blocks import Blocks
 from betahat.kernels.sweep import Totals
 from betahat.model.evidence.cohort import LOG_2PI, CohortLikelihood, CohortSource
 from betahat.model.evidence.polygenic import Polygenic
-from betahat.stats.slice_sampling import slice_draw
+from betahat.model.evidence.source import Rescaling
+from betahat.stats.slice_sampling import slice_draw, slice_draw_nearby
 
 PROBIT_NOISE = 0.5
 """The variance of noise and background together. A liability's scale is arbitrary, and this one suits the priors."""
@@ -58,6 +60,8 @@ class ProbitLikelihood(CohortLikelihood):
     """One chain's liabilities. They are held as `covariate_effects` @ `basis` + `trait`."""
 
     fixed_total = PROBIT_NOISE
+    _alpha: Floats
+    """The last draw's estimate of the background's α."""
 
     def __init__(self, source: CohortSource, blocks: Blocks, totals: Totals) -> None:
         super().__init__(source, blocks, totals)
@@ -76,13 +80,16 @@ class ProbitLikelihood(CohortLikelihood):
         at_means = self._log_likelihood(predicted, self.noise)
         return at_means - 0.5 * float(self.totals.variance_term[0].sum()) / self.noise
 
-    def update_noise(self, rng: np.random.Generator | None) -> None:
+    def update_noise(self, rng: np.random.Generator | None, rescale: Rescaling | None = None) -> None:
         """Draw the liabilities, the covariates' effects and the background or, with no generator, take their means."""
         fitted = self.baseline - self.residual
         if rng is None:
             self._set_liabilities(self.covariate_effects @ self.basis + fitted, None)
         else:
-            self._set_liabilities(self._draw_predictions(fitted, rng), rng)
+            predicted = self._draw_predictions(fitted, rng)
+            if rescale:
+                self._rescale(predicted, fitted, rescale)
+            self._set_liabilities(predicted, rng)
         if self.polygenic and rng:
             self._draw_background(self.polygenic, fitted, rng)
         else:
@@ -92,24 +99,48 @@ class ProbitLikelihood(CohortLikelihood):
     def _draw_predictions(self, fitted: Floats, rng: np.random.Generator) -> Floats:
         """Draw the mean of each liability given `fitted` = Xt, by adding the covariates and the background to it."""
         predicted = rng.normal(self.covariate_effects, math.sqrt(self.noise)) @ self.basis + fitted
-        if self.polygenic:
-            self.polygenic.fitted[:] = self.polygenic.kinship.rotate(fitted)
-            predicted += self._draw_background_share(self.polygenic, predicted, rng)
-        return predicted + self._draw_intercept_shift(predicted, rng)
+        if not (polygenic := self.polygenic):
+            return predicted + self._draw_intercept_shift(predicted, rng)
+        polygenic.fitted[:] = polygenic.kinship.rotate(fitted)
+        excess, rotated_excess = self._draw_background_share(polygenic, predicted, rng)
+        predicted += excess
+        predicted += self._draw_intercept_shift(predicted, rng)
+        score = polygenic.kinship.rotate(self._score(predicted, self.noise))
+        self._alpha = polygenic.alpha_given_excess(rotated_excess, score, self.source.information / PROBIT_NOISE)
+        return predicted
 
-    def _draw_background_share(self, polygenic: Polygenic, predicted: Floats, rng: np.random.Generator) -> Floats:
-        """Draw the background's excess over the least variance, and then its share w. Return the excess at the new w.
+    def _rescale(self, predicted: Floats, fitted: Floats, rescale: Rescaling) -> None:
+        """Multiply the effects by one number, and change the `fitted` Xt and the `predicted` liabilities to match."""
+        others = predicted - fitted
+        multiplier = rescale(lambda times: self._log_likelihood(others + times * fitted, self.noise))
+        fitted *= multiplier
+        predicted[:] = others + fitted
+        if self.polygenic:
+            self.polygenic.fitted *= multiplier
+
+    def _score(self, predicted: Floats, variance: float) -> Floats:
+        """Return the gradient of `_log_likelihood`."""
+        steepness = self.signs / math.sqrt(variance)
+        return steepness * _inverse_mills_ratio(steepness * predicted)
+
+    def record(self) -> None:
+        if self.polygenic:
+            self.polygenic.record(self._alpha)
+
+    def _draw_background_share(
+        self, polygenic: Polygenic, predicted: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Draw the background's excess and then its share w. Return the excess at the new w, as it is and rotated.
 
         The rotated excess is √w z, with z ~ N(0, e) and e = T(d − min d). Let g be the score with no background, and I
         the variance of that score. Then z has a posterior mean near √w e g/(1 + eI/2). The move holds z's departure
         from that mean fixed, so it only shifts z, and its Jacobian is 1.
         """
         kinship = polygenic.kinship
-        unit = self.source.unit
         old_root = math.sqrt(polygenic.share)
         e = PROBIT_NOISE * (kinship.values - kinship.values[-1])
         z = polygenic.draw_excess(rng) / old_root
-        score = self.signs * _inverse_mills_ratio(self.signs * predicted * unit) * unit
+        score = self._score(predicted, PROBIT_NOISE)
         damped_score = kinship.rotate(score) / (1 + e * (score @ score) / (2 * self.degrees_of_freedom))
 
         z_in_samples = kinship.rotate_back(z)
@@ -129,13 +160,12 @@ class ProbitLikelihood(CohortLikelihood):
         root = slice_draw(log_density, old_root, *polygenic.root_share_range(), rng)
         polygenic.share = root**2
         self._set_noise(polygenic)
-        return excess(root)
+        return excess(root), root * (z + (root - old_root) * e * damped_score)
 
     def _draw_intercept_shift(self, predicted: Floats, rng: np.random.Generator) -> float:
-        """Draw a change of the intercept. The slice's first interval is placed at random, to keep the move exact."""
+        """Draw a change of the intercept."""
         width = _INTERCEPT_INTERVAL / math.sqrt(self.source.size[0] * self.source.information)
-        low = -width * rng.random()
-        return slice_draw(lambda shift: self._log_likelihood(predicted + shift, self.noise), 0.0, low, low + width, rng)
+        return slice_draw_nearby(lambda shift: self._log_likelihood(predicted + shift, self.noise), width, rng)
 
     def _set_liabilities(self, predicted: Floats, rng: np.random.Generator | None) -> None:
         """Draw each liability from a normal about its prediction that is truncated at 0, or take the mean of that."""

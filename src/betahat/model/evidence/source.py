@@ -6,7 +6,7 @@ noise for that source.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -34,6 +34,9 @@ _MOST_ENTRIES_WORTH_KEEPING = 2 * _ENTRIES_WHILE_SAMPLING
 """Beyond this, so small a share could be kept that it would save little time, and the variants need the memory."""
 _SAMPLED_ROWS = 1024
 """The median LD score is that of about this many variants."""
+
+Rescaling = Callable[[Callable[[float], float]], float]
+"""A move that multiplies all effects by one number. It is given that number's log likelihood, and returns its draw."""
 
 
 def _n_blocks_within(bounds: Indices, n_entries: int) -> int:
@@ -230,8 +233,11 @@ class SourceLikelihood(ABC):
     def clear_record(self) -> None:  # noqa: B027
         """Forget the draws that were counted."""
 
-    def update_noise(self, rng: np.random.Generator | None) -> None:  # noqa: B027
-        """Draw the noise parameters or, with no generator, maximise the ELBO over them."""
+    def update_noise(self, rng: np.random.Generator | None, rescale: Rescaling | None = None) -> None:  # noqa: B027
+        """Draw the noise parameters or, with no generator, maximise the ELBO over them.
+
+        A likelihood with latent variables can `rescale` the effects while it has those integrated out.
+        """
 
     def temper(self, effects: Floats, rate: float) -> None:  # noqa: B027
         """Move each block's noise variance by the fraction `rate` towards what LD mismatch implies for these effects.

@@ -13,8 +13,8 @@ from how much the z-scores vary in directions where the LD says that they cannot
 Variants missing from the study are informed by the study's variants in LD with them. q always lies in the range of A,
 so no fit can diverge.
 
-Most of that work can be spared. Give a missing variant n = 0, and sort the variants by n. Then G = C diag(√n) + E, where
-E is triangular: E_jk = R_jk (n_j − n_k)/√n_j for k < j, and E_jj = −ε√n_j. So F = L⁻¹E is triangular too, and
+Most of that work can be spared. Give a missing variant n = 0, and sort the variants by n. Then G = C diag(√n) + E,
+where E is triangular: E_jk = R_jk (n_j − n_k)/√n_j for k < j, and E_jj = −ε√n_j. So F = L⁻¹E is triangular too, and
 
     q = √n ∘ z + F'(L⁻¹z)        A_jk = R_jk max(n_j, n_k) − εn_j δ_jk + (F'F)_jk
 """

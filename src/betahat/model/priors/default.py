@@ -5,6 +5,8 @@
 `effect_sizes` gives the variances c_k and the prior on π.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,10 @@ from betahat.model.priors.effect_sizes import SIZE_CONCENTRATION, EffectShare
 from betahat.model.priors.frequency import FrequencyDependence
 from betahat.model.priors.prior import Prior, draw_log_shares, label_counts, single_source_components
 from betahat.model.priors.thin_background import ThinBackground
+from betahat.stats.slice_sampling import slice_draw_nearby
+
+_LOG_MULTIPLIER_INTERVAL = 3.0
+"""The slice sampler for the log of the effects' multiplier starts from an interval of this width."""
 
 
 class DefaultPrior(Prior):
@@ -62,6 +68,30 @@ class DefaultPrior(Prior):
             self.frequency.draw(state, index, self.variances()[labels], rng)
         if self.thin:
             self.thin.draw(np.ones(1), np.zeros(1), state, likelihood, rng)
+
+    def rescale(self, state: State, rng: np.random.Generator, log_likelihood: Callable[[float], float]) -> float:
+        """The multiplier c changes the m standard normals u behind the detectable effects, and the background's σ.
+
+        With the Jacobian, log c has the log density log L(c) + m log c − ½ c² u'u, and log c more if there is a σ.
+        """
+        detectable = np.flatnonzero(state.labels >= self.backgrounds)
+        squares = float(state.factors[detectable] @ state.factors[detectable])
+        n_scaled = len(detectable) + bool(self.thin)
+        if not n_scaled:
+            return 1.0
+
+        def log_density(log_multiplier: float) -> float:
+            multiplier = math.exp(log_multiplier)
+            if self.thin and not self.thin.allows(multiplier * self.thin.sd):
+                return -math.inf
+            return log_likelihood(multiplier) + n_scaled * log_multiplier - 0.5 * multiplier**2 * squares
+
+        multiplier = math.exp(slice_draw_nearby(log_density, _LOG_MULTIPLIER_INTERVAL, rng))
+        state.effects[0] *= multiplier
+        state.factors[detectable] *= multiplier
+        if self.thin:
+            self.thin.sd *= multiplier
+        return multiplier
 
     def describe(self) -> dict[str, Any]:
         """The reported π includes the background effects that are large enough to count towards a PIP."""

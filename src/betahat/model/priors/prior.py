@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,10 @@ class Prior(ABC):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """Return the parameters to report, as numbers or arrays."""
+
+    def rescale(self, state: State, rng: np.random.Generator, log_likelihood: Callable[[float], float]) -> float:
+        """Multiply all effects by a number that has this log likelihood, and return it. A prior may leave it at 1."""
+        return 1.0
 
     def maximise(self, sums: Floats) -> None:
         """Take the M-step of variational EM, given the sums of `kernels.site.tally`."""

@@ -99,6 +99,10 @@ class ThinBackground:
             move_interval=1 if is_one_study else _COSTLY_MOVE_INTERVAL,
         )
 
+    def allows(self, sd: float) -> bool:
+        """Say whether σ can have this value."""
+        return self.sd_range[0] <= sd <= self.sd_range[1]
+
     def detectable_share(self, loading: float, n_samples: float) -> float:
         """Return the prior probability that a variant has a background effect which so many samples could detect."""
         return self.density * math.erfc(DETECTABLE / (math.sqrt(2 * n_samples) * self.sd * abs(loading) + 1e-300))
