@@ -26,7 +26,7 @@ from betahat.model.evidence.trait_effects import MovableEffects
 from betahat.model.priors.effect_sizes import NULL_CONCENTRATION, SIZE_CONCENTRATION
 from betahat.model.priors.prior import STARTING_PI, ExpectedSums, Prior, draw_log_shares, label_counts
 from betahat.model.priors.scale_mixture import LEAST_SIGNAL, RATIOS, STARTING_SIGNAL, log_scale_range
-from betahat.model.priors.thin_background import DENSITY, MOST_SIGNAL, ThinBackground
+from betahat.model.priors.thin_background import MOST_DENSITY, MOST_SIGNAL, ThinBackground
 from betahat.model.priors.trait_covariance import TraitCovariance
 
 PATTERN_CONCENTRATION = 0.1
@@ -86,7 +86,7 @@ class MultiTraitPrior(Prior):
         n_samples = decorrelation.n_samples
         self.patterns = patterns(len(n_samples))
         self.background = _background(n_samples, n_variants, correlation) if n_variants else None
-        self._log_background_shares = np.log([1 - DENSITY, DENSITY] if self.background else [1.0])
+        self._log_background_shares = np.log([1 - MOST_DENSITY, MOST_DENSITY] if self.background else [1.0])
         self.backgrounds = len(self._log_background_shares)
         starting_weights = np.outer(pi / self.patterns.sum(axis=1) ** 2, RATIOS**-0.5)
         self.log_weights = np.append(self._log_background_shares, np.log(starting_weights))
