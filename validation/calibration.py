@@ -52,7 +52,7 @@ def null_traits(rng):
     yield from measured_traits(0.0, rng)
     yield "Cauchy", rng.standard_cauchy(PEOPLE)
     for kind, share in CASE_SHARES.items():
-        yield kind, rng.random(PEOPLE) < share
+        yield kind, rng.permutation(PEOPLE) < share * PEOPLE
 
 
 def findings(fit):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from betahat.analyses.ld.between_blocks import PanelSample, find_links, weak_ld
 from betahat.analyses.ld.reach import shrinkage_needed
+from betahat.analyses.ld.relatives import effective_size
 from betahat.arrays import Floats, Indices
 from betahat.data.dropped import DropReason, dropped
 from betahat.data.genotypes import Genotypes
@@ -112,6 +113,7 @@ def build_ld(
     with single_threaded_blas():
         links = find_links(sample, bounds, workers)
         weak = weak_ld(sample, bounds, workers)
+        effective_people = effective_size(sample)
 
     settings = {
         "shrink": float(shrink),
@@ -122,6 +124,8 @@ def build_ld(
         "scored_variants": chromosome_sizes(genotypes.variants),
         "build": genotypes.build,
     }
+    if effective_people:
+        settings["effective_people"] = effective_people
     variants = genotypes.variants.select(
         *VARIANT_SCHEMA,
         frequency=mean / 2,

@@ -218,6 +218,9 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
         raise damaged
     if not (2 < manifest["people"] < 2**63 and isinstance(manifest["settings"].get("build"), str | None)):
         raise damaged
+    effective = manifest["settings"].get("effective_people", 1)
+    if not (isinstance(effective, int | float) and 1 <= effective <= manifest["people"]):
+        raise damaged
     return manifest
 
 

@@ -64,10 +64,10 @@ class PanelError(NamedTuple):
         )
 
     @classmethod
-    def of(cls, ld: LD, *, exact: bool = False) -> "PanelError":
+    def of(cls, ld: LD, *, exact: bool = False, frequency: pl.Series | None = None) -> "PanelError":
         """Describe the error of an LD reference. Without a genetic map, it assumes 1 cM per Mb.
 
-        LD that is `exact` has no sampling error, but is still cut into blocks.
+        LD that is `exact` has no sampling error, but is still cut into blocks. `frequency` is the study's own.
         """
         defaults = {"cm": pl.col("pos") / 1e6, "lost_ld": pl.lit(0.0), "weak_ld": pl.lit(0.0)}
         missing = {name: value for name, value in defaults.items() if name not in ld.variants}
@@ -78,7 +78,7 @@ class PanelError(NamedTuple):
         lost_at_cuts = variants["lost_ld"].fill_null(0).to_numpy()[ld.bounds[1:-1]]
         most_drift = least_correlation(ld.people) ** 2 / _MOST_LEAKED_CHI_SQUARE if len(ld.links) else 1.0
         return cls(
-            n_samples=math.inf if exact else ld.people,
+            n_samples=math.inf if exact else _panel_size(ld, frequency),
             starts=starts,
             first_windows=np.searchsorted(starts, ld.bounds[:-1]),
             neighbour_ld=[r_squared.clip(max=most_drift) for r_squared in _neighbour_ld(cm, ld.bounds, lost_at_cuts)],
@@ -111,6 +111,22 @@ class PanelError(NamedTuple):
         from_strong_signals = np.maximum(_leaked_signal(in_block, self.neighbour_ld), self.link_noise)
         from_all_signals = self.weak_ld * _sum_of_neighbours(in_block) - self.taken_out
         return 1 + _ERROR_LEFT * strongest / self.n_samples + np.maximum(from_strong_signals, from_all_signals)
+
+
+def _panel_size(ld: LD, frequency: pl.Series | None) -> float:
+    """Return m. A panel of relatives counts at its effective size, unless it is nearer than that to the study.
+
+    It is nearer if it holds the study's own families. Between m unrelated samples and their population, the squared
+    difference in a frequency f is f(1 − f)/2m on average.
+    """
+    effective = ld.settings.get("effective_people", ld.people)
+    if frequency is None or effective == ld.people or frequency.is_null().all():
+        return float(effective)
+    theirs, own = (
+        values.filter(frequency.is_not_null()).to_numpy() for values in (frequency, ld.variants["frequency"])
+    )
+    variance = 2 * np.square(theirs - own).sum() / (own @ (1 - own))
+    return float(1 / np.clip(variance, 1 / ld.people, 1 / effective))
 
 
 def _window_starts(cm: Floats, bounds: Indices, decay: float) -> Indices:

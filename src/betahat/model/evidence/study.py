@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from betahat.arrays import Floats, Indices
@@ -75,7 +76,15 @@ def study_source(
     """Make the source of a study that has directions of effect and is aligned to the LD. See `whitened_source`."""
     n = study.table["n"].to_numpy()
     return whitened_source(
-        study.name, scores(study), n, ld, workers, exact=exact, signed=study.signed, genotype_scale=genotype_scale
+        study.name,
+        scores(study),
+        n,
+        ld,
+        workers,
+        exact=exact,
+        signed=study.signed,
+        genotype_scale=genotype_scale,
+        frequency=study.table["frequency"],
     )
 
 
@@ -89,6 +98,7 @@ def whitened_source(
     exact: bool = False,
     signed: bool = True,
     genotype_scale: Floats | float = 1.0,
+    frequency: pl.Series | None = None,
 ) -> StudySource:
     """Make a source from z-scores and LD.
 
@@ -103,6 +113,7 @@ def whitened_source(
         signed: Whether the signs are the study's own, and were not inferred block by block.
         genotype_scale: The ratio of each genotype's standard deviation in the study to the one by which the effects are
             standardised.
+        frequency: The frequency of each effect allele in the study, where it is known.
     """
     whiten = partial(_whiten_batch, _EXACT_NOISE if exact else _guess_noise(z, n, ld, workers), exact)
     groups = batches(ld.bounds, _BATCH_ENTRIES)
@@ -123,7 +134,7 @@ def whitened_source(
     in_use = ~is_missing & (scale > 0)
     in_use[outliers] = False
     whitened_z = np.concatenate([block.z for block in blocks], axis=-1)
-    panel = PanelError.of(ld, exact=exact)
+    panel = PanelError.of(ld, exact=exact, frequency=frequency)
     panels = []
     for response in np.atleast_2d(whitened_z):
         block_scores = BlockScores(ld.bounds, matrices, scale, response, in_use)
