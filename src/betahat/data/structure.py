@@ -66,6 +66,11 @@ def find_structure(cohort: Cohort, tables: NDArray[np.float32], workers: Workers
     return Structure(axes, loadings @ (rotation.T / lengths))
 
 
+def net_of(structure: Structure | None, cohort: Cohort) -> Cohort:
+    """Return the cohort with any axes among its covariates."""
+    return structure.as_covariates(cohort) if structure else cohort
+
+
 def _rough_axes(cohort: Cohort, workers: Workers) -> Floats:
     """Return the axes that the two parts of the genome share and that stand out, with shape (samples, axes)."""
     n_samples, n_variants = cohort.genotypes.shape

@@ -12,11 +12,14 @@ from betahat.analyses.ld.between_blocks import PanelSample
 from betahat.arrays import Floats, Indices
 from betahat.data.cohort import Cohort
 from betahat.data.ld.partition import partition
+from betahat.data.structure import find_structure, net_of
 from betahat.data.variants import chromosome_bounds
 from betahat.parallel import Workers
 
 _ASSOCIATED = 20.0
 """A variant is associated if its single-SNP χ² is above this."""
+_INFLATED_MEDIAN = 1.0
+"""A median χ² above this is over twice the null's."""
 _STRONG_R = 0.7
 """Gibbs sampling alone carries an effect between variants whose |r| is below this."""
 _MOST_ASSOCIATED = 64
@@ -29,6 +32,9 @@ def cohort_blocks(cohort: Cohort, workers: Workers) -> Indices:
     """Return the first variant of each block, and then the number of variants."""
     bounds = partition(cohort.genotypes, COHORT_BLOCK, workers)
     chi_square = _chi_squares(cohort, workers)
+    if np.median(chi_square) > _INFLATED_MEDIAN:  # Structure may then associate variants all over the genome.
+        cohort = net_of(find_structure(cohort, cohort.genotypes.standardised, workers), cohort)
+        chi_square = _chi_squares(cohort, workers)
     associated = np.flatnonzero(chi_square > _ASSOCIATED)
     if len(associated) < 2:
         return bounds

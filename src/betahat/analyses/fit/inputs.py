@@ -39,7 +39,7 @@ from betahat.data.ld.blocks import on_disk
 from betahat.data.ld.reference import LD
 from betahat.data.repeats import merge_repeats
 from betahat.data.sample_sizes import with_own_sizes
-from betahat.data.structure import Structure, find_structure
+from betahat.data.structure import Structure, find_structure, net_of
 from betahat.data.study import Study, require_all_variants, require_sample_size
 from betahat.data.variants import VARIANT_SCHEMA, Variants, chromosome_bounds
 from betahat.errors import InputError
@@ -299,16 +299,12 @@ def _cohort_without_ld(
     return FitInputs(variants, bounds, cohort, studies=aligned, dropped=cohort.genotypes.dropped, screening=screening)
 
 
-def _net_of(structure: Structure | None, cohort: Cohort) -> Cohort:
-    return structure.as_covariates(cohort) if structure else cohort
-
-
 def _cohort_with_its_own_ld(
     cohort: Cohort, structure: Structure | None, studies: Sequence[Study], workers: Workers
 ) -> FitInputs:
     """Build the studies' LD from the cohort, net of its covariates and structure, and line them up on that."""
     genotypes = usable_variants(cohort.genotypes)
-    basis = _net_of(structure, cohort).basis
+    basis = net_of(structure, cohort).basis
     covariates = basis[:, 1:] if basis.shape[1] > 1 else None
     n_matrices = len(studies) + 2  # The cohort and the LD itself have one each too.
     max_block = int(np.clip(_JOINT_CORRELATIONS / genotypes.shape[1] / n_matrices, *_JOINT_BLOCK_LIMITS))
@@ -348,7 +344,7 @@ def _without_overlap(inputs: FitInputs, structure: Structure | None, held_out: b
         return inputs
     cohort_gwas = None
     if inputs.cohort:
-        cohort = _net_of(structure, inputs.cohort)
+        cohort = net_of(structure, inputs.cohort)
         mixed = mixed_tests(cohort, workers, log_odds=False).tests if has_relatives(cohort, workers) else None
         inputs = replace(inputs, mixed_log_p=mixed.log_p if mixed else None)
         cohort_gwas = _cohort_gwas(inputs, mixed or linear_tests(cohort, workers))

@@ -23,7 +23,7 @@ from betahat.arrays import Floats, Indices
 from betahat.data.cohort import Cohort
 from betahat.data.gram import gram
 from betahat.data.ld.blocks import batches
-from betahat.data.structure import Structure, find_structure
+from betahat.data.structure import Structure, find_structure, net_of
 from betahat.kernels.blocks import Blocks, normalise, quadratic_forms
 from betahat.kernels.cohort import CohortResidual
 from betahat.kernels.sweep import Totals
@@ -115,8 +115,7 @@ def cohort_source(
     if genotype_scale is not None:
         tables = tables * genotype_scale[:, None].astype(np.float32)
     structure, kinship = _structure_and_kinship(cohort, tables, prior_sd, workers)
-    if structure:
-        cohort = structure.as_covariates(cohort)
+    cohort = net_of(structure, cohort)
 
     trait = cohort.project(cohort.phenotype)
     unit = float(trait.std()) or 1.0
@@ -155,7 +154,7 @@ def _structure_and_kinship(
     structure = find_structure(cohort, tables, workers)
     if prior_sd is None:
         return structure, None
-    adjusted = structure.as_covariates(cohort) if structure else cohort
+    adjusted = net_of(structure, cohort)
     kinship = kinship_of(adjusted, tables, prior_sd, workers)
     if found := fine_structure(adjusted, kinship, tables, workers):
         kinship, fine = found
