@@ -1,10 +1,10 @@
 """Colocalisation of an eQTL and a GWAS: agreement with coloc for one signal, and calibration for several.
 
-    python validation/colocalisation.py [replicates]
-
 A replicate draws a GWAS of 30,000, an eQTL study of 400 and a panel of 500 from the coalescent pool. Each of its 40
 regions has traits of its own. A GWAS signal has an expected z of 5 to 12, and an eQTL one of 4 to 10. Half the eQTL's
-distinct causal variants are in LD with one of the GWAS's, at r² from 0.3 to 0.9. Exits 1 if a target is missed.
+distinct causal variants are in LD with one of the GWAS's, at r² from 0.3 to 0.9, except in the part `scattered`.
+
+one: Regions with one signal, beside coloc. several: Regions with up to three. scattered: The same, placed at random.
 """
 
 import sys
@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from coalescent import REGION_SNPS, REGIONS, compact, pool, run_study, split_people
 from scipy.special import logsumexp, softmax
+from scoring import Results, arguments
 
 import betahat
 from betahat.analyses.multitrait.colocalisation import HYPOTHESES
@@ -25,7 +26,7 @@ PANEL = 500
 CALLED = 0.9
 
 
-def causal_variants(r_squared, most, rng):
+def causal_variants(r_squared, most, clustered, rng):
     """Draw each trait's causal variants in one region. A GWAS variant is shared with probability 0.4."""
     gwas = rng.choice(REGION_SNPS, rng.integers(1, most + 1), replace=False)
     eqtl = []
@@ -35,7 +36,7 @@ def causal_variants(r_squared, most, rng):
         if kind == "shared":
             eqtl.append(variant)
         elif kind != "none":
-            eqtl.append(rng.choice(in_ld if kind == "in LD" and len(in_ld) else REGION_SNPS))
+            eqtl.append(rng.choice(in_ld if kind == "in LD" and clustered and len(in_ld) else REGION_SNPS))
     return {"gwas": gwas, "eqtl": np.unique(eqtl).astype(int)}
 
 
@@ -60,7 +61,7 @@ def coloc(studies):
     return softmax(np.array([*sums, logsumexp(first + second)]) + np.log([1, 1e-4, 1e-4, 1e-8, 1e-5]))
 
 
-def replicate(seed, most):
+def replicate(seed, most, clustered):
     """Return a row for each region, and one for each GWAS signal whose credible set holds a causal variant."""
     rng = np.random.default_rng([seed, most])
     *groups, panel = split_people(pool(), [*SIZES.values(), PANEL], rng)
@@ -69,7 +70,7 @@ def replicate(seed, most):
     for region in range(REGIONS):
         span = np.arange(REGION_SNPS) + region * REGION_SNPS
         ld = betahat.build_ld(panel.take_variants(span), shrink=0, blocks=whole(panel.variants[span]))
-        causal.append(causal_variants(ld.correlation(0) ** 2, most, rng))
+        causal.append(causal_variants(ld.correlation(0) ** 2, most, clustered, rng))
         people = (group.take_variants(span) for group in groups)
         by_region.append([regional_study(*each, causal[-1][each[0]], rng) for each in zip(SIZES, people, strict=True)])
     studies = [
@@ -95,34 +96,35 @@ def whole(variants):
     return variants.select(pl.first("chrom"), start=pl.min("pos"), end=pl.max("pos"))
 
 
-def false_share(label, table, column="shared"):
-    """Print the calibration of a probability, and return the share of its calls that are false."""
+def calibration(label, table, column="shared"):
+    """Print the calibration of a probability, and return by how much its calls are too sure on average."""
     probability, truth = table[column].to_numpy(), table["truth"].to_numpy()
-    print(
-        f"{label}: {len(truth)}, of which {truth.sum()} shared; Brier score {np.mean((probability - truth) ** 2):.3f}"
-    )
+    brier = np.mean((probability - truth) ** 2)
+    print(f"  {label}: {len(truth)}, of which {truth.sum()} shared; Brier score {brier:.3f}")
     bins = np.digitize(probability, [0.1, 0.5, CALLED])
     for inside in (bins == number for number in np.unique(bins)):
-        print(f"    {inside.sum():4} with mean {probability[inside].mean():.3f}: {truth[inside].mean():.3f} are shared")
-    return 1 - truth[probability >= CALLED].mean()
+        print(f"    {inside.sum():4} with mean {probability[inside].mean():.3f}: {truth[inside].sum()} are shared")
+    return (probability - truth)[probability >= CALLED].mean()
 
 
-def main(replicates):
-    one, _ = (pl.concat(tables) for tables in zip(*(replicate(seed, 1) for seed in range(replicates)), strict=True))
-    difference = (one["shared"] - one["coloc"]).abs()
-    print(
-        f"One signal: H4 differs from coloc's by {difference.mean():.3f} on average, median {difference.median():.3f}"
-    )
-    false_share("  regions", one)
-    false_share("  regions by coloc", one, "coloc")
-    regions, signals = (
-        pl.concat(each) for each in zip(*(replicate(seed, 3) for seed in range(replicates)), strict=True)
-    )
-    print("Up to three signals")
-    false_share("  regions", regions)
-    false_share("  regions by coloc", regions, "coloc")
-    return difference.mean() <= 0.05 and false_share("  signals", signals) <= 1 - CALLED
+def main():
+    parts = {"one": (1, True), "several": (3, True), "scattered": (3, False)}
+    given = arguments(__doc__, 4, list(parts))
+    results = Results()
+    for part in given.parts:
+        tables = [replicate(seed, *parts[part]) for seed in range(given.first, given.first + given.seeds)]
+        regions, signals = map(pl.concat, zip(*tables, strict=True))
+        print(part)
+        calibration("regions", regions)
+        calibration("regions by coloc", regions, "coloc")
+        if part == "one":
+            difference = (regions["shared"] - regions["coloc"]).abs().mean()
+            results.check("One signal: mean difference of H4 from coloc's", difference, most=0.05)
+        else:
+            excess = calibration("signals", signals)
+            results.check(f"{part}: calls' mean probability, less the share that are right", excess, -0.03, 0.03)
+    sys.exit(results.missed > 0)
 
 
 if __name__ == "__main__":
-    sys.exit(0 if main(int(sys.argv[1]) if len(sys.argv) > 1 else 4) else 1)
+    main()
