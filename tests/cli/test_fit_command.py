@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 
+from betahat.analyses.fit import fitting
 from betahat.analyses.simulate.design import Design, StudyDesign, simulate
 from betahat.cli import COMMANDS, cli
 from betahat.formats.genotypes.plink import write_bed
@@ -130,3 +132,25 @@ def test_help_loads_no_numerical_library():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count("Example") == len(COMMANDS)
+
+
+def test_the_tables_as_they_were_read_are_freed_before_the_chains_start(data, monkeypatch):
+    """At 7 million variants they take over a gigabyte."""
+    pl.read_csv("signed.csv")[20:].write_csv("signed.csv")
+    watched, alive = [], []
+
+    def prepare(cohort, studies, ld, *others, **settings):
+        watched.extend(map(weakref.ref, (studies[0].table, ld.variants)))
+        return real_prepare(cohort, studies, ld, *others, **settings)
+
+    def solve(model, workers):
+        alive.extend(table() is not None for table in watched)
+        return real_solve(model, workers)
+
+    real_prepare, real_solve = fitting.prepare, fitting.solve
+    monkeypatch.setattr(fitting, "prepare", prepare)
+    monkeypatch.setattr(fitting, "solve", solve)
+    monkeypatch.setattr("betahat.data.ld.reference._MOST_ENTRIES_COPIED", 0)
+    run("fit --sumstats signed.csv --ld cohort --max-iterations 8 --out out")
+    assert alive == [False, False]
+    assert json.loads(Path("out/summary.json").read_text())["checks"][0]["residuals"]

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from betahat.analyses.fit.fitting import fit
+from betahat.analyses.fit.fitting import fit, prepare
 from betahat.analyses.fit.inputs import FitInputs, prepare_inputs
+from betahat.analyses.fit.options import Method
 from betahat.analyses.gwas.mixed import prepare_cohort
 from betahat.analyses.gwas.scan import mixed_gwas
 from betahat.arrays import Floats
@@ -43,7 +44,8 @@ def _weights(study: Study, inputs: FitInputs, variants: Variants, workers: Worke
     ld = study.ld or inputs.ld
     assert ld is not None  # Only IGESS has none.
     typed = ld.take(inputs.union.typed) if inputs.union else ld
-    effects = fit(None, [replace(study, ld=None)], typed, workers=workers).variants
+    alone = prepare(None, [replace(study, ld=None)], typed, Method(), workers)
+    effects = fit(alone, Method(), workers).variants
     match = match_variants(effects, variants, study.name, target="the cohort")
     weights = np.zeros(len(variants))
     weights[match.ours] = match.sign * effects["beta"].to_numpy()[match.theirs]

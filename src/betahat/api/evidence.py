@@ -24,7 +24,9 @@ from betahat.errors import InputError
 from betahat.parallel import Workers
 
 StudyLike: TypeAlias = Study | pl.DataFrame | Mapping[str, Any]
-EvidenceLike: TypeAlias = Cohort | StudyLike | Iterable[Cohort | StudyLike] | Genotypes | LD | ArrayLike | None
+EvidenceLike: TypeAlias = (
+    Cohort | StudyLike | Iterable[Cohort | StudyLike | LD | None] | Genotypes | LD | ArrayLike | None
+)
 """One positional argument of an analysis."""
 LDLike: TypeAlias = LD | Genotypes | Cohort
 

@@ -6,14 +6,15 @@ from dataclasses import replace
 import polars as pl
 
 from betahat.analyses.fit import fitting
-from betahat.analyses.fit.options import FitOptions, InferenceName, ModelName, PriorName
+from betahat.analyses.fit.options import FitOptions, InferenceName, Method, ModelName, PriorName
 from betahat.analyses.fit.results import Fit
 from betahat.api.conversions import GENE_COLUMNS, as_annotations, as_genome_table, check_running
-from betahat.api.evidence import EvidenceLike, LDLike, StudyLike, gather
+from betahat.api.evidence import EvidenceLike, GivenSources, LDLike, StudyLike, gather
 from betahat.arguments import check_flag, check_optional
 from betahat.data.annotations import Annotations
 from betahat.data.cohort import Cohort
 from betahat.data.genes import check_genes, name_genes
+from betahat.errors import InputError
 from betahat.parallel import Workers
 
 
@@ -89,26 +90,26 @@ def fit(
     check_running(workers, seed)
     check_flag("check", check)
     check_optional("options", options, FitOptions)
+    workers = workers or Workers()
+    method = Method(model, prior, inference or ("vb" if model == "igess" else "mcmc"), seed, options or FitOptions())
     given = gather("fit", *evidence, cohort, studies, ld=ld)
     if genes is not None:
-        genes = as_genome_table("genes", genes, GENE_COLUMNS)
-        if (variants := given.reference_variants()) is not None:
-            check_genes(genes, variants)
+        genes = _checked_genes(genes, given)
     build = given.build(build)
-    result = fitting.fit(
-        given.cohort(),
-        given.studies,
-        given.ld,
-        model=model,
-        prior=prior,
-        inference=inference,
-        annotations=None if annotations is None else as_annotations(annotations),
-        check=check,
-        seed=seed,
-        options=options,
-        workers=workers,
-    )
+    annotations = None if annotations is None else as_annotations(annotations)
+    if annotations and not method.is_default:
+        raise InputError("annotations: they need the default model and prior; leave those choices out")
+    inputs = fitting.prepare(given.cohort(), given.studies, given.ld, method, workers, check=check)
+    del given  # The chains can use the memory of whatever the caller has not kept.
+    result = fitting.fit(inputs, method, workers, annotations)
     if genes is not None:
         kept = genes.filter(pl.col("chrom").is_in(result.chromosomes["chrom"].implode()))
         result = replace(result, loci=name_genes(result.loci, genes), genes=kept.select(*GENE_COLUMNS, "^strand$"))
     return replace(result, build=build)
+
+
+def _checked_genes(given_genes: pl.DataFrame, given: GivenSources) -> pl.DataFrame:
+    genes = as_genome_table("genes", given_genes, GENE_COLUMNS)
+    if (variants := given.reference_variants()) is not None:
+        check_genes(genes, variants)
+    return genes

@@ -107,10 +107,12 @@ def fit(
         variants = gather("fit", evidence, ld=panel).reference_variants()
         assert variants is not None  # The options name a cohort or LD.
         all_genes = inputs.genes(genes, variants) if genes else None
-        with loading_plots() if len(variants) < _SMALL_FIT else nullcontext():
+        is_small = len(variants) < _SMALL_FIT
+        once = iter([*evidence, panel])  # Once this is used up, the fit can free the tables as they were read.
+        del evidence, panel, variants
+        with loading_plots() if is_small else nullcontext():
             result = fit_model(
-                evidence,
-                ld=panel,
+                once,
                 **method,
                 annotations=categories,
                 genes=all_genes,
@@ -118,7 +120,6 @@ def fit(
                 options=FitOptions(**settings),
                 workers=workers,
             )
-        del evidence, panel, variants  # The report can use their memory.
         from betahat.api.fit_folder import fill_folder  # Only now, since it imports Matplotlib.
 
         page = fill_folder(result, folder, workers, shown_command())

@@ -1,6 +1,7 @@
 """This module runs a fit from start to end.
 
 `inputs` lines the evidence up, `solve` makes a model of it and finds the posterior, and `summarise` makes the `Fit`.
+The first step is a function of its own, so that a caller can free the data as they were read before the chains start.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from betahat.analyses.check.ld_agreement import Check
 from betahat.analyses.check.ld_agreement import check as check_study
 from betahat.analyses.fit.annotation_coefficients import annotated, with_coefficients
 from betahat.analyses.fit.inputs import FitInputs, prepare_inputs
-from betahat.analyses.fit.options import FitOptions, InferenceName, Method, ModelName, PriorName
+from betahat.analyses.fit.options import FitOptions, Method
 from betahat.analyses.fit.results import Fit
 from betahat.analyses.fit.solve import ModelBuilder, solve
 from betahat.analyses.fit.study_selection import select_studies
@@ -28,29 +29,20 @@ from betahat.errors import InputError
 from betahat.parallel import Workers, single_threaded_blas
 
 _MOST_ORDINAL_VALUES = 50
+_NOT_SELECTED = "Left out: it did not improve cross-validation."
 
 
-def fit(
-    cohort: Cohort | None = None,
-    studies: Sequence[Study] = (),
-    ld: LD | Genotypes | None = None,
+def prepare(
+    cohort: Cohort | None,
+    studies: Sequence[Study],
+    ld: LD | Genotypes | None,
+    method: Method,
+    workers: Workers,
     *,
-    model: ModelName = "auto",
-    prior: PriorName = "auto",
-    inference: InferenceName | None = None,
-    annotations: Annotations | None = None,
     check: bool = False,
-    seed: int = 0,
-    options: FitOptions | None = None,
-    workers: Workers | None = None,
-) -> Fit:
-    """Fit Bayesian multi-SNP regression to whatever evidence is given. `betahat.fit` documents the arguments."""
-    workers = workers or Workers()
-    inference = inference or ("vb" if model == "igess" else "mcmc")
-    method = Method(model, prior, inference, seed, options or FitOptions())
+) -> FitInputs:
+    """Line the evidence up, and perhaps check the studies. The result needs neither them nor the LD to be kept."""
     check_options_suit(cohort, studies, method.options)
-    if annotations and not method.is_default:
-        raise InputError("annotations: they need the default model and prior; leave those choices out")
     with single_threaded_blas():
         inputs = prepare_inputs(
             cohort,
@@ -61,40 +53,37 @@ def fit(
             with_untyped=method.is_calibrated,
             link=method.link,
         )
-        result = _fit_inputs(inputs, method, annotations, workers)
-        if not (check and studies):
-            return result
-        reference = inputs.reference
-        del inputs  # The checks can use its memory.
-        return replace(result, checks=_check_studies(result, studies, reference, method, workers))
+        checks = _check_studies(inputs, studies, method, workers) if check and studies else ()
+    return replace(inputs, reference=None, checks=checks)
 
 
-def _fit_inputs(inputs: FitInputs, method: Method, annotations: Annotations | None, workers: Workers) -> Fit:
-    categories = annotations.at(inputs.variants) if annotations else None
-    builder = ModelBuilder(inputs, method, workers)
-    selection = None
-    if method.options.select and inputs.cohort:
-        selection = select_studies(builder, inputs.cohort, workers)
-        builder.inputs = inputs.keeping_studies(selection.selected, "Left out: it did not improve cross-validation.")
-    model = builder.full_model(workers)
-    model, learnt = annotated(model, categories, workers) if categories else (model, None)
-    del categories  # The chains can use its memory.
-    posterior = solve(model, workers)
-    result = summarise(model, posterior, workers)
-    result = replace(result, selection=selection, draws=weight_draws(model, posterior, workers))
+def fit(inputs: FitInputs, method: Method, workers: Workers, annotations: Annotations | None = None) -> Fit:
+    """Fit Bayesian multi-SNP regression to what `prepare` returned."""
+    with single_threaded_blas():
+        categories = annotations.at(inputs.variants) if annotations else None
+        builder = ModelBuilder(inputs, method, workers)
+        selection = None
+        if method.options.select and inputs.cohort:
+            selection = select_studies(builder, inputs.cohort, workers)
+            builder.inputs = inputs.keeping_studies(selection.selected, _NOT_SELECTED)
+        model = builder.full_model(workers)
+        model, learnt = annotated(model, categories, workers) if categories else (model, None)
+        del categories  # The chains can use its memory.
+        posterior = solve(model, workers)
+        result = summarise(model, posterior, workers)
+        draws = weight_draws(model, posterior, workers)
+    result = replace(result, selection=selection, checks=inputs.checks, draws=draws)
     return with_coefficients(result, learnt) if learnt else result
 
 
-def _check_studies(
-    result: Fit, studies: Sequence[Study], ld: LD | None, method: Method, workers: Workers
-) -> tuple[Check, ...]:
-    """Check each study. It is compared with the LD only if the fit combined its signed effects with that LD."""
-    unused = {verdict.name for verdict in result.studies if not verdict.used}
+def _check_studies(inputs: FitInputs, studies: Sequence[Study], method: Method, workers: Workers) -> tuple[Check, ...]:
+    """Check each study. It is compared with the LD only if the fit combines its signed effects with that LD."""
+    unused = {verdict.name for verdict in inputs.verdicts if not verdict.used}
 
     def check_one(study: Study) -> Check:
         if method.is_igess or not study.signed or study.name in unused:
             return check_study(replace(study, ld=None))
-        return check_study(study, ld, workers=workers.share(len(studies)))
+        return check_study(study, inputs.reference, workers=workers.share(len(studies)))
 
     return tuple(workers.map(check_one, studies, "Checking studies"))
 

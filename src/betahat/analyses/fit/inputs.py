@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from betahat.analyses.calibration.outliers import bound_outliers
 from betahat.analyses.calibration.relatives import has_relatives
 from betahat.analyses.calibration.screening import Screening, reliable_part, screen_variants
+from betahat.analyses.check.ld_agreement import Check
 from betahat.analyses.fit.ancestry_union import across_ancestries
 from betahat.analyses.fit.cohort_blocks import cohort_blocks
 from betahat.analyses.fit.untyped import untyped_to_keep
@@ -69,7 +70,8 @@ class FitInputs:
         verdicts: What became of each study that was given.
         union: How the cohort's variants were joined to those of an outside LD reference, if they were.
         dropped: The variants and samples that were left out.
-        reference: The LD as it was given or built, before any variant was left out or added.
+        reference: The LD as it was given or built, before any variant was left out or added, until the checks.
+        checks: The findings on each study that was given, if they were asked for.
         screening: Which variants' evidence in the whole cohort is unreliable.
         typed: If only some variants get score weights, which: the cohort's own, or else those that a study has.
         mixed_log_p: The mixed model's tests of a cohort with relatives, if they were made to measure an overlap.
@@ -84,6 +86,7 @@ class FitInputs:
     union: VariantUnion | None = None
     dropped: Dropped = field(default_factory=dropped)
     reference: LD | None = None
+    checks: tuple[Check, ...] = ()
     screening: Screening | None = None
     typed: NDArray[np.bool_] | None = None
     mixed_log_p: Floats | None = None

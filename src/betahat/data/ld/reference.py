@@ -193,7 +193,7 @@ class LD(Displayed):
         if kept.all():
             return self
         kept_by_block = map(np.flatnonzero, np.split(kept, self.bounds[1:-1]))
-        blocks = _Subsets(self, [(number, inside) for number, inside in enumerate(kept_by_block) if len(inside)])
+        blocks = _Subsets(self.blocks, [(number, inside) for number, inside in enumerate(kept_by_block) if len(inside)])
         is_small = blocks.widths @ blocks.widths < _MOST_ENTRIES_COPIED
         return replace(
             self,
@@ -204,11 +204,8 @@ class LD(Displayed):
 
     def release(self, blocks: Iterable[int]) -> None:
         """Give back the memory of the blocks with these numbers, if they are mapped from disk. They remain readable."""
-        if isinstance(self.blocks, _Subsets):
-            self.blocks.whole.release(self.blocks.parts[number][0] for number in blocks)
-            return
         for number in blocks:
-            release(self.blocks[number])
+            _release(self.blocks, number)
 
     def _check_block_number(self, block: int) -> None:
         check_count("block", block)
@@ -231,7 +228,7 @@ def _checked_block(block: Any) -> LDBlock:
 class _Subsets(Sequence[LDBlock]):
     """Parts of another LD's blocks, each cut out when it is asked for."""
 
-    def __init__(self, whole: LD, parts: list[tuple[int, Indices]]) -> None:
+    def __init__(self, whole: Sequence[LDBlock], parts: list[tuple[int, Indices]]) -> None:
         self.whole = whole
         self.parts = parts
         """For each part, the number of its block and its indices within that block."""
@@ -248,8 +245,15 @@ class _Subsets(Sequence[LDBlock]):
         if isinstance(place, slice):
             return _Subsets(self.whole, self.parts[place])
         number, inside = self.parts[place]
-        block = self.whole.blocks[number]
+        block = self.whole[number]
         if len(inside) < len(block):
             block = block.take(inside, axis=0).take(inside, axis=1)
-            self.whole.release([number])
+            _release(self.whole, number)
         return block
+
+
+def _release(blocks: Sequence[LDBlock], number: int) -> None:
+    if isinstance(blocks, _Subsets):
+        _release(blocks.whole, blocks.parts[number][0])
+    else:
+        release(blocks[number])
