@@ -61,21 +61,25 @@ def _first_sample(cohort: CohortResidual, shard: int) -> int:
 
 @inline
 def _take_products(cohort: CohortResidual, count: int, member: int, members: int) -> None:
-    """Set `products` to x_j'e in each of this member's shards, for the first `count` variants in `wanted`."""
+    """Set `products` to x_j'e in each of this member's shards, for the first `count` variants in `wanted`.
+
+    Memory delivers many rows at once more quickly than one long row, so the loop over the shards is the outer one.
+    """
     rows = cohort.rows
     wanted = cohort.wanted
     low, high = _shards(cohort, member, members)
     scattered = wanted[count - 1] - wanted[0] >= count
-    for i in range(count):
-        j = wanted[i]
-        ahead = AHEAD
-        if scattered:
-            ahead = rows.address[wanted[min(i + _ROWS_AHEAD, count - 1)]] - rows.address[j]
-        first = _first_sample(cohort, low)
-        for shard in range(low, high):
-            last = _first_sample(cohort, shard + 1) if shard + 1 < len(cohort.products) else len(cohort.mask)
-            cohort.products[shard, i] = dot_row(rows, j, cohort.single[first:last], first, ahead)
-            first = last
+    for shard in range(low, high):
+        first, last = _first_sample(cohort, shard), _first_sample(cohort, shard + 1)
+        residual = cohort.single[first:last]
+        for i in range(count):
+            j = wanted[i]
+            ahead = AHEAD
+            if shard + 1 < high:
+                ahead = (last - first) >> 2
+            elif scattered:
+                ahead = rows.address[wanted[min(i + _ROWS_AHEAD, count - 1)]] - rows.address[j]
+            cohort.products[shard, i] = dot_row(rows, j, residual, first, ahead)
 
 
 @inline

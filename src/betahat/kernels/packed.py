@@ -142,14 +142,17 @@ def empty_tile() -> Tile:
 
 @kernel
 def dot(rows: Rows, vectors: NDArray[np.float32], out: Floats) -> None:
-    """Set out[j, c] = x_j'vectors[c]."""
+    """Set out[j, c] = x_j'vectors[c]. Each part of a row prefetches the next, or else a row of the next tile."""
     out[:] = 0
     for start in range(0, len(out), TILE):
         for first in range(0, vectors.shape[1], _CACHED):
             for column in range(len(vectors)):
                 vector = vectors[column, first : first + _CACHED]
                 for j in range(start, min(start + TILE, len(out))):
-                    out[j, column] += dot_row(rows, j, vector, first, AHEAD)
+                    ahead = _CACHED >> 2
+                    if first + _CACHED >= vectors.shape[1]:
+                        ahead = rows.address[min(j + TILE, len(out) - 1)] - rows.address[j] - (first >> 2)
+                    out[j, column] += dot_row(rows, j, vector, first, ahead)
 
 
 @kernel
