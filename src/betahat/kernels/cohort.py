@@ -69,6 +69,10 @@ def _take_products(cohort: CohortResidual, count: int, member: int, members: int
     wanted = cohort.wanted
     low, high = _shards(cohort, member, members)
     scattered = wanted[count - 1] - wanted[0] >= count
+    start = _first_sample(cohort, low) >> 2
+    for j in wanted[:count]:
+        prefetch(rows.address[j] + start)
+        prefetch(rows.tables[j].ctypes.data)
     for shard in range(low, high):
         first, last = _first_sample(cohort, shard), _first_sample(cohort, shard + 1)
         residual = cohort.single[first:last]
@@ -106,8 +110,6 @@ def enter(blocks: Blocks, cohort: CohortResidual, visited: Indices, board: Board
     """Work out the cohort's residual at the variants of a block that are to be visited."""
     for i, j in enumerate(visited):
         cohort.wanted[i] = j
-        prefetch(cohort.rows.address[j])
-        prefetch(cohort.rows.tables[j].ctypes.data)
         prefetch(cohort.loadings[j].ctypes.data)
         prefetch(blocks.scale[0, j:].ctypes.data)
     post(board, _PRODUCTS, len(visited), 0)
