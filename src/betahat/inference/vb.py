@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from betahat.arrays import Floats, Indices
 from betahat.inference.model_state import ModelState, sweep_together, sweeps_at_once
@@ -36,6 +37,8 @@ _LEAST_DRAWN_PIP = 0.01
 """A variant is drawn as a signal only if its PIP is above this and above twice the mean."""
 _LEAST_BAYES_FACTOR = 19.0
 """IGESS has signals only if its cohort favours them this much over no effect at all, which gives them 95%."""
+_SUPPORTING_SIGNAL = 9.0
+"""In that test one effect has this prior variance, in squared standard errors. Spare tags shrink the learnt one."""
 
 
 def default_tolerance(n_variants: int) -> float:
@@ -203,13 +206,21 @@ def _has_cohort_support(model_state: ModelState) -> bool:
 
     With no signal, EM fits π, α and the slab to a few chance extremes, or shrinks the slab until the cohort cannot
     contradict a study. With π_j a variant's prior probability, the cohort's Bayes factor is about Π (1 − π_j)/fdr_j.
+    But every tag of a strong signal has π_j near 1, and that product counts each spare tag against the signal. So it
+    is enough that the cohort favours one effect, at a variant that is drawn in proportion to π_j.
     """
     if not isinstance(model_state.prior_odds, PValueOdds):
         return True
     null_weight, slab_weight = model_state.prior.weights()
     log_odds = np.log(slab_weight / null_weight) + model_state.prior_odds.odds()
     fdr = model_state.state.posterior[0, :, ABSENT].astype(float).clip(1e-300)
-    return bool(-(np.logaddexp(0, log_odds) + np.log(fdr)).sum() > np.log(_LEAST_BAYES_FACTOR))
+    of_all = -(np.logaddexp(0, log_odds) + np.log(fdr)).sum()
+
+    cohort = model_state.evidence.cohort
+    assert cohort is not None
+    of_each = (cohort.z**2 * _SUPPORTING_SIGNAL / (1 + _SUPPORTING_SIGNAL) - np.log1p(_SUPPORTING_SIGNAL)) / 2
+    of_one = special.logsumexp(of_each + special.log_softmax(special.log_expit(log_odds)))
+    return bool(max(of_all, of_one) > np.log(_LEAST_BAYES_FACTOR))
 
 
 def summarise(fit: VariationalFit, chromosomes: Indices, seed: int) -> Posterior:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from panels import panel, study_of
+from panels import linked_copies, panel, study_of
 from scipy import stats
 
 from betahat import Cohort, FitOptions, InputError, Workers, cojo, cross_validate, fit, region
@@ -147,6 +147,14 @@ def test_igess_has_no_locus_that_the_cohort_does_not_bear_out():
     unrelated = Cohort.of(genotypes, NORMAL, x).project(NORMAL)
     assert fit(Cohort.of(genotypes, unrelated), study, model="igess", workers=SERIAL).loci.is_empty()
     assert len(fit(Cohort.of(genotypes, unrelated + 0.15 * x[:, 0]), study, model="igess", workers=SERIAL).loci) == 1
+
+
+def test_igess_keeps_a_locus_whose_tags_all_have_small_p_values():
+    copies = linked_copies(N, [40, *[1] * 160], switch=0.1)
+    genotypes = panel(copies)
+    study = study_of(genotypes.variants, n=50_000, z=40 * np.corrcoef(copies.T)[20])
+    trait = Cohort.of(genotypes, NORMAL, copies).project(NORMAL) + 0.15 * copies[:, 20]
+    assert "snp21" in fit(Cohort.of(genotypes, trait), study, model="igess", workers=SERIAL).loci["lead"]
 
 
 def test_a_cohort_with_no_reliable_variant_is_refused():
