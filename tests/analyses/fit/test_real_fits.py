@@ -102,20 +102,13 @@ def test_mismatched_ld_is_recognised_and_nothing_explodes(shared, small_panel):
     assert result.heritability.high < 0.01
 
 
-def test_a_large_regional_study_adds_no_loci_elsewhere(shared, small_panel):
-    """The regional study contains the other one, in too few variants for that to be certain."""
+def test_a_large_regional_study_probably_contains_the_other(shared, small_panel):
+    """It does, in too few variants for that to be certain. validation/regional_study.py counts the loci."""
     names = "height_ukb_chr22.fastGWA.gz", "height_yengo2022_eur_chr22_part.txt.gz"
     studies = [betahat.read_study(shared / "sumstats" / name) for name in names]
-    options = betahat.FitOptions(chains=2, max_iterations=500)
-    alone, both = (
-        [betahat.fit(None, given, small_panel, seed=seed, options=options) for seed in range(4)]
-        for given in (studies[:1], studies)
-    )
-    # One short fit's count varies by about 2 with the seed, and with how the processor rounds.
-    before, after = (np.mean([(fit.loci["start"] > 20e6).sum() for fit in fits]) for fits in (alone, both))
-    assert abs(after - before) <= 3
-    assert all(any("could not be settled" in note for note in fit.notes) for fit in both)
-    assert "probably shares" in both[0].studies[1].reason
+    result = betahat.fit(None, studies, small_panel, options=betahat.FitOptions(chains=1, max_iterations=20))
+    assert any("could not be settled" in note for note in result.notes)
+    assert "probably shares" in result.studies[1].reason
 
 
 def test_the_cohorts_own_mixed_model_results_are_left_out(shared):

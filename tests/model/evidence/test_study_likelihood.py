@@ -16,6 +16,7 @@ from betahat.kernels import UNIT, lapack
 from betahat.kernels.state import MEAN, PRESENT
 from betahat.kernels.whitening import factor_without
 from betahat.model.evidence.cohort import cohort_source
+from betahat.model.evidence.likelihood import Evidence
 from betahat.model.evidence.panel_error import PanelError
 from betahat.model.evidence.study import study_source
 from betahat.model.evidence.whitening import whiten_block
@@ -156,3 +157,11 @@ def test_a_long_shrunk_block_is_tempered_by_its_strongest_window():
     for shrink, counted in (1, 300), (0, 600):
         panel = PanelError.of(LD(variants, [quantise(np.eye(7))], 500, settings={"shrink": shrink}))
         assert panel.noise_variance(panel.window_sums(np.arange(7), signal)) == pytest.approx([1 + 0.8 * counted / 500])
+
+
+def test_a_large_study_of_one_block_makes_no_effect_detectable_in_another():
+    ld = ld_of(np.eye(2), np.eye(2))
+    everywhere = study_of(ld.variants, n=10_000, z=0.5)
+    regional = betahat.align(study_of(ld.variants[:2], n=990_000, z=0.5), ld.variants)
+    evidence = Evidence([study_source(study, ld, SERIAL) for study in (everywhere, regional)])
+    assert evidence.detectable == pytest.approx(2 / np.array([1000, 1000, 100, 100]), rel=1e-3)
