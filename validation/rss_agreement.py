@@ -13,8 +13,8 @@ from betahat.report.canvas import BLUE, GREY
 
 COMPARED = "in-sample", "shrunk"
 HERITABILITIES = 0.05, 0.2, 0.6
-PIP_CHAINS = 4
-"""PIPs are compared with the default number of chains, since Monte Carlo error lowers their correlation."""
+PIP_CHAINS = {0.2: 16, 0.6: 4}
+"""The chains at each heritability. Monte Carlo error lowers a correlation, so the one that is checked has many."""
 DECISIVE = 2
 """The log₁₀ Bayes factor above which a window counts as a discovery."""
 
@@ -107,16 +107,25 @@ def measure_pips(data, seeds):
     A fit of the genotypes judges each region net of the others' effects. So does the default GWAS, as far as they are
     on other chromosomes. Plain regression leaves them in the noise, and no use of its statistics can take them out.
     """
-    for seed, heritability in product(seeds, HERITABILITIES[1:]):
+    for seed, (heritability, chains) in product(seeds, PIP_CHAINS.items()):
         replicate = data.regions.draw(seed, heritability=heritability)
-        individual = replicate.fit("genotypes", "bvsr", chains=PIP_CHAINS).variants.join(replicate.truth, on="id")
+        individual = replicate.fit("genotypes", "bvsr", chains=chains).variants.join(replicate.truth, on="id")
         individual = individual.select("id", "causal", exact_pip="pip", exact_bf="log10_bf")
         studies = {"default": betahat.gwas(replicate.cohort), "plain": replicate.study}
         for (test, study), ld in product(studies.items(), COMPARED):
-            fit = replicate.fit(ld, "bvsr", study=study, chains=PIP_CHAINS)
+            fit = replicate.fit(ld, "bvsr", study=study, chains=chains)
             found = fit.variants.select("id", "pip", bf="log10_bf")
-            labels = {"test": pl.lit(test), "ld": pl.lit(ld), "h2": heritability}
+            labels = {"seed": seed, "test": pl.lit(test), "ld": pl.lit(ld), "h2": heritability}
             yield individual.join(found, on="id").drop("id").with_columns(**labels)
+
+
+def _correlation_errors(rows):
+    """The standard error of each correlation of PIPs, by a jackknife over the replicates."""
+    keys = "test", "ld", "h2"
+    without_each = pl.concat(
+        rows.remove(seed=seed).group_by(keys).agg(r=pl.corr("exact_pip", "pip")) for seed in rows["seed"].unique()
+    )
+    return without_each.group_by(keys).agg(pip_r_se=pl.std("r", ddof=0) * (pl.len() - 1).sqrt())
 
 
 def report_pips(rows, report):
@@ -127,7 +136,7 @@ def report_pips(rows, report):
         **{name: hit.sum() for name, hit in hits.items()},
         false_summary_hits=(hits["summary_hits"] & ~pl.col("causal")).sum(),
     )
-    report.table("pips", table.sort("test", "ld", "h2"))
+    report.table("pips", table.join(_correlation_errors(rows), on=["test", "ld", "h2"]).sort("test", "ld", "h2"))
     for (test,), group in table.filter(h2=0.2).sort("test").group_by("test", maintain_order=True):
         report.check(f"{test} GWAS, heritability 0.2: least correlation of PIPs", group["pip_r"].min(), 0.9)
 
