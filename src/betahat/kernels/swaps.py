@@ -56,7 +56,7 @@ def mark_if_plausible(state: State, j: int, log_ratio: float) -> None:
 
 @inline
 def _offset(stream: Stream) -> int:
-    """A symmetric step, about as likely to be within 8 variants as 64 to 256 away."""
+    """A symmetric step along the visited variants, about as likely to be within 8 of them as 64 to 256 away."""
     word = int(np.int64(bits(stream) >> np.uint64(1)))
     distance = 1 + ((word >> 8) & ((8 << ((word >> 24) % 6)) - 1))
     return distance if word & 1 else -distance
@@ -109,11 +109,12 @@ def swap(
     count = list_large(blocks, state, b, visited, large)
     for _ in range(count):
         walker = int(uniform(stream) * count)
+        place = np.searchsorted(visited, large[walker])
         for _ in range(_TRIES):
-            j = large[walker]
-            k = j + _offset(stream)
-            if not (start <= k < stop and chances[k - start]):
+            new_place = place + _offset(stream)
+            if not 0 <= new_place < len(visited):
                 continue
+            j, k = visited[place], visited[new_place]
             r = correlation(blocks.guides[b], stop - start, j - start, k - start)
             if abs(r) < _LINKED or (labels[k] and is_large(blocks, effects[:, k], prior_sd[k], b)):
                 continue
@@ -133,4 +134,5 @@ def swap(
             factors[j], factors[k] = sign * factors[k], sign * factors[j]
             labels[j], labels[k] = labels[k], labels[j]
             large[walker] = k
+            place = new_place
     return count
