@@ -295,8 +295,7 @@ def _fit_line(
     slope = 0.0
     for _ in range(_MOST_ROUNDS):
         w = 1 / (overcounting * variance(intercept, slope))
-        wx = w * x
-        block_sums = np.array([np.add.reduceat(term, starts) for term in (w, wx, wx * x, w * y, wx * y)])
+        block_sums = np.array([np.add.reduceat(w * a * b, starts) for a, b in ((1, 1), (x, 1), (x, x), (1, y), (x, y))])
         line = _solve(leave_one_out(block_sums.T), fixed_intercept)
         change = abs(line.intercept[0] - intercept) + abs(line.slope[0] - slope) * x.mean()
         if change < _TOLERANCE:

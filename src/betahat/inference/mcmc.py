@@ -161,7 +161,7 @@ def _summarise(chains: list[Chain], burn_in: int, verdict: Verdict) -> Posterior
     for chain in chains[1:]:
         sums += chain.model_state.state.posterior
     moments = averages(sums)
-    mean = moments[..., MEAN]
+    mean = moments[..., MEAN].copy()  # A view would keep all four columns in memory.
     variance = np.maximum(moments[..., SQUARE] - mean**2, 0)
     if background := background_effects([chain.model_state.likelihood.by_source[0] for chain in chains]):
         background_mean, background_variance = background

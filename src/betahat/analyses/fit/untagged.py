@@ -30,10 +30,11 @@ def untagged_ratio(inputs: FitInputs) -> float:
     """Return m/(1 − m) for the variants of the score. It is 0 if they are dense enough to hold the causes."""
     scored = inputs.cohort.genotypes if inputs.cohort else inputs.ld
     assert scored is not None
+    places = scored.variants.select("chrom", "pos")
+    if not is_array_like(places if inputs.typed is None else places.filter(inputs.typed)):
+        return 0.0
     if inputs.typed is not None:
         scored = scored.take(inputs.typed) if isinstance(scored, LD) else scored.take_variants(inputs.typed)
-    if not is_array_like(scored.variants):
-        return 0.0
     windows = sample_windows(scored, _N_WINDOWS, SERIAL)
     sizes = np.count_nonzero(windows.variants >= 0, axis=1)
     matrices = [matrix[:size, :size] / UNIT for matrix, size in zip(windows.correlations, sizes, strict=True)]
