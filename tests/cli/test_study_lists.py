@@ -1,5 +1,6 @@
 """--regions and --extract give what files of only those variants would, and read no other LD."""
 
+import re
 import shutil
 from contextlib import chdir
 from dataclasses import replace
@@ -143,3 +144,22 @@ def test_a_matrix_goes_straight_to_ld_with_the_frequencies_of_the_study(data, ch
 )
 def test_bad_settings_of_ld(ld_text, status, message):
     assert message in run("check", "--sumstats", Path("whole/a.tsv"), "--ld", ld_text, status=status)
+
+
+@pytest.mark.parametrize(
+    ("lists", "named"),
+    [
+        ({"regions": "1:1-1050000"}, ["1:1,100,000"]),
+        ({"exclude_regions": "1:1050000-1200000"}, ["1:1,100,000"]),
+        ({"regions": "1:1050000-1200000"}, []),  # What is cut off is weaker.
+        ({"regions": "1:1-950000"}, []),  # Nothing inside is significant.
+        ({"regions": "1:1-1200000"}, []),  # The stronger ones are far away, or on another chromosome.
+        ({"exclude": {"id": ["c"]}}, []),
+    ],
+)
+def test_a_border_through_a_signal_is_pointed_out(lists, named):
+    positions = 100_000 * np.array([9, 10, 11, 14, 10])
+    rows = {"id": list("abcde"), "chrom": list("11112"), "pos": positions, "z": [2.0, 6, -9, 12, 20]}
+    study = betahat.Study.from_frame(rows | {"A1": ["A"] * 5, "A2": ["G"] * 5}, n=1000)
+    lists = {name: given if isinstance(given, str) else pl.DataFrame(given) for name, given in lists.items()}
+    assert re.findall(r"outside the regions, at ([\d:,]+)", " ".join(apply_lists(study, **lists).reading)) == named

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from betahat.arguments import check_type
 from betahat.data.column_names import CHROM, ID, POS, find_column, listing, require_column
+from betahat.data.cut_signals import cut_signal
 from betahat.data.dropped import DropReason
 from betahat.data.genotypes import Genotypes
 from betahat.data.ld.reference import LD
@@ -145,14 +146,17 @@ class VariantLists:
         name = study.source or study.name
         in_reference = np.zeros(len(table), bool) if reference is None else _shared(table, reference)
         kept = np.ones(len(table), bool)
+        inside = kept.copy()
         for each in self.each:
             if each.is_of_regions and reference is None and not table["pos"].count():
                 raise InputError(f"{name}: it has no positions; choose its variants by id, or choose regions of its LD")
             passes = each.find_listed(table) == each.keeps_listed
             kept &= passes if each.reason is DropReason.EXCLUDED else passes | in_reference
             each.require_any(kept, table, name)
+            if each.is_of_regions:
+                inside &= passes | in_reference
         note = f"{kept.sum():,} of its {len(table):,} variants pass the lists of variants and regions."
-        return replace(study, table=table.filter(kept), reading=(*study.reading, note))
+        return replace(study, table=table.filter(kept), reading=(*study.reading, note, *cut_signal(table, inside)))
 
 
 class _List(NamedTuple):

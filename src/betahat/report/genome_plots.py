@@ -16,8 +16,8 @@ from betahat.data.study import Study
 from betahat.errors import InputError
 from betahat.report.canvas import INK, ORANGE, p_value_plot, scatter, without_mathtext
 from betahat.report.genome_axis import GenomeAxes
+from betahat.stats.p_values import GENOME_WIDE
 
-GENOME_WIDE = -math.log10(5e-8)
 P_LABEL = "−log₁₀ p"
 MOST_PEAKS = 1000
 """A study's peaks are sought until there are this many."""

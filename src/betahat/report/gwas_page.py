@@ -4,7 +4,6 @@ import polars as pl
 
 from betahat.data.study import Study
 from betahat.report.genome_plots import (
-    GENOME_WIDE,
     MOST_PEAKS,
     peaks,
     plot_manhattan,
@@ -14,7 +13,7 @@ from betahat.report.genome_plots import (
 )
 from betahat.report.page import Element, Page, Plot, Section, Table, dropped_section
 from betahat.report.sentences import PROGRAM, QQ_CAPTION
-from betahat.stats.p_values import genomic_inflation
+from betahat.stats.p_values import GENOME_WIDE, genomic_inflation
 
 _HIGH_INFLATION = 1.2
 """From this λ on, the report says what can cause it."""

@@ -31,7 +31,8 @@ from betahat.report.canvas import (
     without_mathtext,
 )
 from betahat.report.genome_axis import position_label
-from betahat.report.genome_plots import GENOME_WIDE, P_LABEL, checked_genes, has_tests, with_genes
+from betahat.report.genome_plots import P_LABEL, checked_genes, has_tests, with_genes
+from betahat.stats.p_values import GENOME_WIDE
 
 LOCUS_IS_PLACED = pl.col("chrom").is_not_null() & (pl.col("start") > 0)
 LD_COLOURS = (PALE, "#f5c542", "#ee8434", "#c2335f", "#5b1a8b")

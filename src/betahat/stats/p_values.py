@@ -6,6 +6,8 @@ from scipy import special
 
 from betahat.arrays import Floats
 
+GENOME_WIDE = -np.log10(5e-8)
+"""The −log₁₀ p above which an association is genome-wide significant."""
 _NEAR_UNDERFLOW = 1e-290
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from betahat.analyses.fit.border_proxies import border_proxies, shared_with_proxies
 from betahat.analyses.fit.loci import find_sets, locus_table, member_table, set_members
 from betahat.analyses.fit.neighbours import Neighbours
-from betahat.analyses.fit.regions import GENOME_WIDE, find_regions
+from betahat.analyses.fit.regions import find_regions
 from betahat.analyses.fit.single_snp_tests import single_snp_strength
 from betahat.analyses.fit.solve import Model
 from betahat.analyses.fit.variant_table import variant_table
@@ -17,6 +17,7 @@ from betahat.arrays import Floats
 from betahat.data.variants import genome_order
 from betahat.inference.posterior import Posterior
 from betahat.parallel import Workers
+from betahat.stats.p_values import GENOME_WIDE
 
 
 class FineMapping(NamedTuple):

@@ -4,7 +4,6 @@ A signal with the χ² statistic S gives about r²S to a variant in LD with it. 
 a quarter of the variant's own χ², and so half of its z-score. −log p stands in for χ², since it needs no sign.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,9 +13,8 @@ from betahat.analyses.fit.loci import GENOME_ORDER
 from betahat.analyses.fit.neighbours import Neighbours
 from betahat.arrays import Floats, Indices
 from betahat.data.harmonise.candidates import take_rows
+from betahat.stats.p_values import GENOME_WIDE
 
-GENOME_WIDE = -math.log10(5e-8)
-"""The −log₁₀ p above which an association is genome-wide significant."""
 _ACCOUNTED_SHARE = 0.25
 """The share of a variant's χ² that a signal must explain to account for it."""
 _REGION_GAP = 250_000
