@@ -5,7 +5,7 @@
 cohort: 50,000 people × 500,000 independent SNPs, beside a tenth as many genotypes. It needs 7 GB of disk.
 summary: 11 million SNPs in LD blocks of 400, beside 1.1 million. It needs 20 GB, half of it in TMPDIR.
 dense: 3 million SNPs in blocks of 1,200, beside blocks of 400. Memory must not grow with the LD. It needs 17 GB.
-annotated: 7 million SNPs with 100 annotations in PolyFun's files, beside 700,000. It must fit in 4 GB, and needs 14 GB.
+annotated: 7 million SNPs with 100 annotations in PolyFun's files, beside 80,000. It must fit in 4 GB, and needs 14 GB.
 
 Each fit is stopped after the same number of sweeps, so that both sizes do like work; 0 lets them converge.
 """
@@ -76,9 +76,8 @@ def summary_files(folder, variants, width, rng):
 def annotated_files(folder, variants, width, rng):
     """Write a study and its LD, and 85 binary and 15 continuous annotations in a Parquet file for each chromosome."""
     evidence, mapped = summary_files(folder, variants, width, rng)
-    study = pl.scan_csv(folder / "study.tsv", separator="\t").filter(
-        pl.row_index() % 97 > 0
-    )  # It lacks some, as usual.
+    is_tested = pl.row_index() % 97 > 0  # A study usually lacks some of the panel's variants.
+    study = pl.scan_csv(folder / "study.tsv", separator="\t").filter(is_tested)
     study.collect().write_csv(folder / "study.tsv", separator="\t")
     names = {"CHR": "chrom", "SNP": "id", "BP": "pos", "A1": "effect_allele", "A2": "other_allele"}
     for table in betahat.read_ld(folder / "ld").variants.select(**names).partition_by("CHR"):
@@ -92,7 +91,7 @@ CASES = {
     "cohort": (cohort_files, (15_812, 158_114), (50_000, 500_000), {"IGESS": ["--model", "igess"], "MCMC": []}),
     "summary": (summary_files, (1_100_000, 400), (11_000_000, 400), {"VB": ["--inference", "vb"], "MCMC": []}),
     "dense": (summary_files, (3_000_000, 400), (3_000_000, 1200), {"MCMC": []}),
-    "annotated": (annotated_files, (700_000, 400), (7_000_000, 400), {"MCMC": []}),
+    "annotated": (annotated_files, (80_000, 400), (7_000_000, 400), {"MCMC": []}),
 }
 
 

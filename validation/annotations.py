@@ -91,7 +91,8 @@ def compare(names, trait, seeds, ld, results):
     for seed in seeds:
         data = realistic.dense(trait, seed)
         plain = model_of(data.study, ld)
-        for name in "none", *names:
+        done = {row["method"] for row in results.rows if (row["data"], row["seed"]) == (trait, seed)}
+        for name in (name for name in ("none", *names) if name not in done):
             model, prior, _ = with_annotations(plain, tables[name]) if name in tables else (plain, 0.0, None)
             posterior, inputs = solve(model, ONE), model.inputs
             found = posterior.mean[0] / inputs.genotype_sd, posterior.pip[0], posterior.heritability.sum(axis=1).mean()
@@ -137,6 +138,7 @@ def sbayesrc(trait, seeds, ld, results):
         results.add(trait, "betahat", seed, measure(trait, data, *ours))
         theirs = peers.sbayesrc(data, realistic.dense_panel(), ld, realistic.annotations())
         results.add(trait, "SBayesRC", seed, measure(trait, data, data.variants, *theirs[:3]))
+        print(*results.rows[-2:], sep="\n", flush=True)
     results.check(f"{trait}: share over SBayesRC's", results.ratio("share", (trait, "betahat"), (trait, "SBayesRC")), 1)
     results.check(f"{trait}: heritability over the truth", results.of(trait, "betahat")["h2"].mean(), 0.93, 1.07)
 
