@@ -1,5 +1,6 @@
 """The report of a fit."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -83,6 +84,7 @@ def fit_page(fit: Fit, checks: Sequence[Check] = ()) -> Page:
         Section("Loci", _loci(fit)),
         Section("Credible sets" if fit.has_credible_sets else "Candidate sets", _members(fit)),
         Section("Regions", _regions(fit)),
+        Section("Annotations", _annotations(fit)),
         Section("Heritability", _heritability(fit, checks)),
         Section("Studies", _studies(fit) + _selection(fit)),
         Section("Convergence", _convergence(fit)),
@@ -197,6 +199,26 @@ def _genes_of_leads(fit: Fit, leads: pl.Series) -> pl.Series:
     )
     places = leads.to_frame().join(places.unique("lead", keep="first"), "lead", "left", maintain_order="left")
     return with_genes(places, fit.genes)["nearest_gene"]
+
+
+def _annotations(fit: Fit) -> list[Element]:
+    """Tabulate what each annotation was found to do to the prior, the strongest first."""
+    learnt = fit.parameters.get("annotations")
+    if not learnt or "log_size" not in learnt[0]:  # An earlier version's annotations acted on the odds alone.
+        return []
+
+    def fold(*keys: str) -> list[str]:
+        return [str(Interval(*(math.exp(each[key]) for key in keys))) for each in strongest]
+
+    strongest = sorted(learnt, key=lambda each: -abs(each["log_odds"]))
+    table = {
+        "Annotation": [each["name"] for each in strongest],
+        "For": ["one sd more" if each["continuous"] else "being in it" for each in strongest],
+        "Odds of an effect": fold("log_odds", "low", "high"),
+        "Variance of an effect": fold("log_size", "size_low", "size_high"),
+    }
+    caption = "What each annotation multiplies the prior by, given the others. At 1 it changes nothing."
+    return [Table(pl.DataFrame(table), caption, limit=10)]
 
 
 def _checks(fit: Fit, checks: Sequence[Check]) -> list[Element]:

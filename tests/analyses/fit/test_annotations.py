@@ -298,3 +298,5 @@ def test_the_fit_command_takes_annotations(tmp_path, monkeypatch):
     (learnt,) = json.loads((tmp_path / "fit/summary.json").read_text())["parameters"]["annotations"]
     assert learnt["name"] == "annotation1"
     assert learnt["log_odds"] > 2
+    _, section = (tmp_path / "fit/report.html").read_text(encoding="utf-8").split("Odds of an effect")
+    assert f">{np.exp(learnt['log_odds']):.3g} (95% interval {np.exp(learnt['low']):.3g} to" in section
