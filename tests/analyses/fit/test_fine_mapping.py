@@ -100,6 +100,18 @@ def test_every_significant_association_is_in_a_region():
     assert fit.tagged
 
 
+@pytest.mark.parametrize(("signs", "unresolved"), [([1, 1, 1, 1], None), ([1, 1, -1, -1], "snp5")])
+def test_several_loci_account_for_an_association_together_only_if_their_effects_add_up(signs, unresolved):
+    """Four signals each give some variants a quarter of their z. If they cancel, those have a diffuse signal."""
+    correlation = block_diag(np.eye(4), np.full((4, 4), 0.45) + 0.55 * np.eye(4), np.eye(92))
+    correlation[:4, 4:8] = correlation[4:8, :4] = 0.125
+    z = np.zeros(100)
+    z[:4] = 11 * np.array(signs)
+    z[4:8] = 5.5, 5.3, 5.3, 5.3
+    fit = fitted(ld_of(correlation), z)
+    assert fit.regions.select("loci", "unresolved").rows() == [(4, unresolved)]
+
+
 def test_a_null_trait_has_empty_tables(tmp_path):
     betahat.write_fit(fitted(ld_of(np.eye(50)), np.zeros(50)), tmp_path / "fit")
     fit = betahat.read_fit(tmp_path / "fit")

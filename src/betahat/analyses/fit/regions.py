@@ -2,6 +2,7 @@
 
 A signal with the χ² statistic S gives about r²S to a variant in LD with it. It *accounts for* that variant if this is
 a quarter of the variant's own χ², and so half of its z-score. −log p stands in for χ², since it needs no sign.
+The loci of an LD block also account for a variant if their effects together give it half of its z-score.
 """
 
 from collections.abc import Iterator
@@ -24,10 +25,13 @@ _SIGNAL_SCHEMA = {"locus": pl.UInt32(), "unresolved": pl.String(), "row": pl.Lis
 
 
 def find_regions(
-    variants: pl.DataFrame, members: pl.DataFrame, neighbours: Neighbours
+    variants: pl.DataFrame, members: pl.DataFrame, effects: Floats, neighbours: Neighbours
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return `Fit.regions`, and a table of each `locus` with its `region`. `members` is from `set_members`."""
-    signals = pl.DataFrame(list(_signals(variants, members, neighbours)), _SIGNAL_SCHEMA, orient="row")
+    """Return `Fit.regions`, and a table of each `locus` with its `region`.
+
+    `members` is from `set_members`, and `effects` has every variant's posterior mean standardised effect.
+    """
+    signals = pl.DataFrame(list(_signals(variants, members, effects, neighbours)), _SIGNAL_SCHEMA, orient="row")
     points = signals.with_row_index("signal").explode("row").drop_nulls("row")
     points = points.hstack(take_rows(variants.select("id", "chrom", "pos", "neg_log10_p", "pip"), points["row"]))
     points = points.with_columns(start=pl.min("pos").over("signal"), end=pl.max("pos").over("signal"))
@@ -60,7 +64,7 @@ def find_regions(
 
 
 def _signals(
-    variants: pl.DataFrame, members: pl.DataFrame, neighbours: Neighbours
+    variants: pl.DataFrame, members: pl.DataFrame, effects: Floats, neighbours: Neighbours
 ) -> Iterator[tuple[int | None, str | None, list[int]]]:
     """Yield each credible set's number, then each unresolved association's lead, with the variants that it spans."""
     strength: Floats = variants["neg_log10_p"].fill_nan(0).fill_null(0).to_numpy().clip(max=1e300)
@@ -75,9 +79,32 @@ def _signals(
         return rows
 
     is_open[members["row"].to_numpy()] = False
-    for locus, rows in members.group_by("locus", maintain_order=True).agg("row").iter_rows():
-        yield locus, None, [*rows, *accounted_for(rows[0]).tolist()]
+    sets = members.group_by("locus", maintain_order=True).agg("row")
+    spanned = {locus: [*rows, *accounted_for(rows[0]).tolist()] for locus, rows in sets.iter_rows()}
+    for row, locus in _accounted_for_together(np.flatnonzero(is_open), members, effects, neighbours):
+        spanned[locus].append(row)
+        is_open[row] = False
+    for locus, rows in spanned.items():
+        yield locus, None, rows
     left = np.flatnonzero(is_open)
     for lead in left[np.argsort(-strength[left], kind="stable")].tolist():
         if is_open[lead]:
             yield None, variants["id"][lead], [lead, *accounted_for(lead).tolist()]
+
+
+def _accounted_for_together(
+    rows: Indices, members: pl.DataFrame, effects: Floats, neighbours: Neighbours
+) -> Iterator[tuple[int, int]]:
+    """Yield each of these rows for which its block's loci account together, with the locus that gives it most."""
+    evidence = neighbours.evidence
+    member_rows, loci = members["row"].to_numpy(), members["locus"].to_numpy()
+    member_blocks, blocks = neighbours.block_of(member_rows), neighbours.block_of(rows)
+    for block in np.intersect1d(member_blocks, blocks):
+        own, targets = member_blocks == block, rows[blocks == block]
+        sources = member_rows[own]
+        r = neighbours.within(block, sources)[:, targets - evidence.bounds[block]]
+        z = evidence.z[0, targets]
+        names = np.unique(loci[own])
+        given = ((names[:, None] == loci[own]) * evidence.scale[0, sources] * effects[sources]) @ r * np.sign(z)
+        is_accounted = given.sum(axis=0) > _ACCOUNTED_SHARE**0.5 * np.abs(z)
+        yield from zip(targets[is_accounted].tolist(), names[given.argmax(axis=0)][is_accounted].tolist(), strict=True)
