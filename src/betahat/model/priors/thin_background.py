@@ -28,7 +28,7 @@ from betahat.kernels.state import State
 from betahat.kernels.sweep import DETECTABLE
 from betahat.model.evidence.likelihood import Evidence, Likelihood
 from betahat.model.evidence.source import Source, SourceLikelihood
-from betahat.stats.slice_sampling import slice_draw
+from betahat.stats.slice_sampling import overrelaxed_draw, slice_draw
 
 MOST_DENSITY = 0.1
 """At most this share of the variants carry the background. Through LD, they can stand for all the others."""
@@ -192,5 +192,5 @@ class ThinBackground:
             log_likelihood -= 0.5 * (t_times**2 * tt + v_times**2 * vv) + t_times * v_times * tv
             return log_likelihood - step * gu - 0.5 * step**2 * gg
 
-        sd = slice_draw(log_density, old_sd, *self.sd_range, rng)
+        sd = overrelaxed_draw(log_density, old_sd, *self.sd_range, rng)
         return sd, step_to(sd)
