@@ -28,9 +28,9 @@ _SEGMENT_VARIANTS = 16384
 """A segment has about this many variants."""
 _ENTRIES_IN_MEMORY = 3 * 2**25
 """So many entries of a source's matrices are in memory. The rest are on disk, so memory does not grow with the LD."""
-_ENTRIES_WHILE_SAMPLING = 12 * 2**26
+_ENTRIES_WHILE_SAMPLING = 7 * 2**26
 """So many stay mapped in a long chain, which reads so little of each block that mapping it anew would dominate."""
-_MOST_ENTRIES_WORTH_KEEPING = 2 * _ENTRIES_WHILE_SAMPLING
+_MOST_ENTRIES_WORTH_KEEPING = 3 * _ENTRIES_WHILE_SAMPLING
 """Beyond this, so small a share could be kept that it would save little time, and the variants need the memory."""
 _SAMPLED_ROWS = 1024
 """The median LD score is that of about this many variants."""
