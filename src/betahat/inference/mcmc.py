@@ -106,9 +106,10 @@ class _Sampler:
 
 def advanced(n_sweeps: int, record: bool, chain: Chain, workers: Workers) -> Chain:
     """Return the chain after some more sweeps, as a piece of work must."""
-    # A long chain keeps more of its first source's matrices in memory, unless a cohort's genotypes need that room.
-    chain.model_state.likelihood.by_source[0].long_chain = not chain.model_state.evidence.cohort
+    first_source = chain.model_state.likelihood.by_source[0]
+    first_source.long_chain = True
     chain.advance(n_sweeps, record, workers)
+    first_source.long_chain = False
     return chain
 
 
@@ -138,6 +139,7 @@ def sample(
     while True:
         burn_in = sampler.finish_burn_in(schedule, workers, checkpoint)
         sampler.run_to_goal(workers, checkpoint)
+        sampler.chains[0].model_state.evidence.sources[0].release_all()
         at_limit = sampler.goal >= schedule.most_sweeps
         verdict = judge(sampler.chains, burn_in, last=at_limit)
         if verdict.converged or at_limit:

@@ -163,6 +163,10 @@ class Source(ABC):
         if segment[-1] >= n_kept:
             release(self.matrices[max(segment[0], n_kept)], through=self.matrices[segment[-1]])
 
+    def release_all(self) -> None:
+        """Give back the memory that a long chain kept."""
+        self.release(np.arange(len(self.matrices)))
+
 
 class SourceLikelihood(ABC):
     """One source's residual and noise in one chain.
