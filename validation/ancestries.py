@@ -9,6 +9,8 @@ genotypes. A share is against the true genetic value, so the study's noise canno
 Scores are of the height-like trait on the array. If PRSCSX names a copy of getian107/PRScsx, that is run too, and
 its two scores get the mix that best predicts the true genetic value. Sets are of 12 causal variants among every variant
 of 5 Mb. Fits take two chains of 500 sweeps. Exits 1 if a target is missed.
+
+PRS-CSx passes arrays of one element as numbers. Where NumPy refuses that, it loops for ever until its copy is mended.
 """
 
 import io
