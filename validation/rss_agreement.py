@@ -13,8 +13,8 @@ from betahat.report.canvas import BLUE, GREY
 
 COMPARED = "in-sample", "shrunk"
 HERITABILITIES = 0.05, 0.2, 0.6
-PIP_CHAINS = {0.2: 16, 0.6: 4}
-"""The chains at each heritability. Monte Carlo error lowers a correlation, so the one that is checked has many."""
+PIP_CHAINS = 4
+"""PIPs are compared with the default number of chains, since Monte Carlo error lowers their correlation."""
 DECISIVE = 2
 """The log₁₀ Bayes factor above which a window counts as a discovery."""
 
@@ -107,13 +107,13 @@ def measure_pips(data, seeds):
     A fit of the genotypes judges each region net of the others' effects. So does the default GWAS, as far as they are
     on other chromosomes. Plain regression leaves them in the noise, and no use of its statistics can take them out.
     """
-    for seed, (heritability, chains) in product(seeds, PIP_CHAINS.items()):
+    for seed, heritability in product(seeds, HERITABILITIES[1:]):
         replicate = data.regions.draw(seed, heritability=heritability)
-        individual = replicate.fit("genotypes", "bvsr", chains=chains).variants.join(replicate.truth, on="id")
+        individual = replicate.fit("genotypes", "bvsr", chains=PIP_CHAINS).variants.join(replicate.truth, on="id")
         individual = individual.select("id", "causal", exact_pip="pip", exact_bf="log10_bf")
         studies = {"default": betahat.gwas(replicate.cohort), "plain": replicate.study}
         for (test, study), ld in product(studies.items(), COMPARED):
-            fit = replicate.fit(ld, "bvsr", study=study, chains=chains)
+            fit = replicate.fit(ld, "bvsr", study=study, chains=PIP_CHAINS)
             found = fit.variants.select("id", "pip", bf="log10_bf")
             labels = {"seed": seed, "test": pl.lit(test), "ld": pl.lit(ld), "h2": heritability}
             yield individual.join(found, on="id").drop("id").with_columns(**labels)
