@@ -53,3 +53,5 @@ def test_chains_that_keep_a_signal_on_different_tags_have_not_converged():
     assert not converged
     assert slow_blocks.tolist() == [0]
     assert figures["r_hat"] < 1.05 < figures["pip_r_hat"]
+    chains[0].heritability = [draw + 1 for draw in chains[0].heritability]
+    assert judge(chains, 30, last=False).slow_blocks.tolist() == [0], "also when the heritability disagrees"

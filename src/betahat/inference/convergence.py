@@ -107,21 +107,18 @@ def _agree_on(name: str, chains: list[Chain]) -> bool:
 def judge(chains: list[Chain], burn_in: int, *, last: bool) -> Verdict:
     """Judge whether the chains have converged.
 
-    The heritability is quickest to judge. If it fails, the other diagnostics are computed only the `last` time.
+    The score is the slowest to judge. If anything else fails, it is judged only the `last` time.
     """
     heritability = heritabilities(chains, burn_in)
     diagnostics = {"r_hat": float(r_hat(heritability)), "effective_samples": float(effective_samples(heritability))}
-    heritability_agrees = diagnostics["r_hat"] < R_HAT and diagnostics["effective_samples"] >= EFFECTIVE_SAMPLES
-    slow_blocks = np.empty(0, np.int64)
-    if heritability_agrees or last:
-        of_pips, slow_blocks = _pip_diagnostics(chains)
-        diagnostics |= of_pips
-        diagnostics["disagreement"] = _score_disagreement(chains)
+    of_pips, slow_blocks = _pip_diagnostics(chains)
+    diagnostics |= of_pips
     converged = (
-        heritability_agrees
-        and diagnostics.get("pip_r_hat", 1) < R_HAT
-        and diagnostics.get("pip_effective_samples", np.inf) >= EFFECTIVE_SAMPLES
-        and diagnostics["disagreement"] < DISAGREEMENT
+        max(diagnostics["r_hat"], diagnostics.get("pip_r_hat", 1)) < R_HAT
+        and min(diagnostics["effective_samples"], diagnostics.get("pip_effective_samples", np.inf)) >= EFFECTIVE_SAMPLES
         and all(_agree_on(name, chains) for name in chains[0].model_state.watched)
     )
+    if converged or last:
+        diagnostics["disagreement"] = _score_disagreement(chains)
+        converged &= diagnostics["disagreement"] < DISAGREEMENT
     return Verdict(converged, diagnostics | {"burn_in": burn_in, "chains": len(chains)}, slow_blocks)
