@@ -65,8 +65,8 @@ def measure(results, name, number, train, test, steps):
     start = time.perf_counter()
     fit = betahat.fit(train)
     row = {"seconds": time.perf_counter() - start, "converged": fit.converged, "sweeps": fit.iterations}
-    score = betahat.score(test.genotypes, fit).table["score"].to_numpy()
-    results.add(name, "betahat", number, row | {"r": correlation(score, test.phenotype)})
+    predicted = betahat.score(test.genotypes, fit).table["predicted"].to_numpy()  # For cases, this is their risk.
+    results.add(name, "betahat", number, row | {"r": correlation(predicted, test.phenotype)})
     print(train.trait, *(f"{row['method']} {row['r']:.3f}" for row in results.rows[-3:]), row, flush=True)
 
 
