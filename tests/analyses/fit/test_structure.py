@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from panels import panel
 from populations import drifted, one_region
 
 import betahat
@@ -70,6 +71,16 @@ def test_fine_structure_leaves_the_kinship_only_if_the_trait_follows_it():
     assert (vectors.T * source.kinship.values) @ vectors == pytest.approx(
         left * source.kinship.shares @ left.T, abs=1e-3
     )
+
+
+def test_an_eigenvector_that_mixes_unrelated_stretches_of_ld_is_no_structure():
+    rng = np.random.default_rng(0)
+    copies = np.repeat(rng.binomial(2, 0.5, (800, 48)), 25, axis=1).astype(float)
+    copies = np.where(rng.random(copies.shape) < 0.1, rng.binomial(2, 0.5, copies.shape), copies)
+    leading = np.linalg.svd(standardised(copies), full_matrices=False)[0][:, :4]
+    genotypes = panel(copies, chrom=np.repeat(["1", "2"], 600))
+    cohort = betahat.Cohort.of(genotypes, 20 * leading.sum(axis=1) + rng.normal(size=800))
+    assert cohort_source(cohort, np.arange(0, 1201, 100), ONE, prior_sd=np.ones(1200)).structure is None
 
 
 @pytest.mark.parametrize("choices", [{}, {"inference": "vb"}, {"prior": "bvsr"}, {"link": "probit"}], ids=str)

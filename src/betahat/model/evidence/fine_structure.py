@@ -25,6 +25,8 @@ _SHARES = np.linspace(0, 0.99, 100)
 _N_SEGMENTS = 16
 _LEAST_EVENNESS = 0.5
 """Of so many segments of the genome, the median one has this share of an axis's mean squared loading."""
+_LEAST_AGREEMENT = 0.5
+"""The scores on an axis from the two halves of the genome have at least this correlation."""
 _N_MARKERS = 256
 
 
@@ -43,10 +45,25 @@ def fine_structure(
     loadings = genotypes.dot(tables, axes, workers)
     by_segment = np.array([segment.mean(axis=0) for segment in np.array_split(loadings**2, _N_SEGMENTS)])
     is_even = np.median(by_segment, axis=0) > _LEAST_EVENNESS * by_segment.mean(axis=0)
-    if not is_even.any():
+    weights = kinship.shares[:, None] * loadings / kinship.values[chosen]  # As Ku = du.
+    is_axis = is_even & (_agreement_of_halves(cohort, tables, weights, workers) > _LEAST_AGREEMENT)
+    if not is_axis.any():
         return None
-    weights = kinship.shares[:, None] * loadings[:, is_even] / kinship.values[chosen[is_even]]  # As Ku = du.
-    return kinship.without(chosen[is_even]), Structure(axes[:, is_even], weights)
+    return kinship.without(chosen[is_axis]), Structure(axes[:, is_axis], weights[:, is_axis])
+
+
+def _agreement_of_halves(cohort: Cohort, tables: NDArray[np.float32], weights: Floats, workers: Workers) -> Floats:
+    """Return the correlation between each axis's scores from the two halves of the genome.
+
+    An eigenvector may mix many unrelated stretches of LD, and so have even loadings. Its halves then do not agree.
+    """
+    in_first = np.arange(len(weights))[:, None] < len(weights) // 2
+    first, second = (
+        cohort.project(cohort.genotypes.combine(tables, np.where(half, weights, 0.0), workers))
+        for half in (in_first, ~in_first)
+    )
+    lengths = np.linalg.norm(first, axis=0) * np.linalg.norm(second, axis=0)
+    return (first * second).sum(axis=0) / lengths.clip(1e-300)
 
 
 def _with_excess(values: Floats, rotated_trait: Floats) -> Indices:
