@@ -15,6 +15,9 @@ from betahat.parallel import Workers
 from betahat.report.fit_page import fit_page
 from betahat.report.page import Page
 
+_MOST_VARIANTS_AT_ONCE = 3_000_000
+"""A larger fit writes its tables and then its report, since together they would take more memory than the chains."""
+
 
 def write_fit(fit: Fit, folder: str | Path, *, overwrite: bool = False) -> None:
     """Write the folder that `betahat fit` writes: the tables, the score weights, summary.json and report.html.
@@ -51,5 +54,8 @@ def fill_folder(fit: Fit, folder: Path, workers: Workers, command: str = "") -> 
         if fit.checks:
             write_table(check_points(fit.checks), folder / f"{CHECK_POINTS}.tsv")
 
+    if len(fit.variants) > _MOST_VARIANTS_AT_ONCE:
+        write_tables()
+        return write_report()
     page, _ = workers.map(lambda write: write(), [write_report, write_tables])
     return cast(Page, page)
