@@ -1,4 +1,4 @@
-"""--regions and --extract give what files of only those variants would, and read no other LD."""
+"""--regions and --extract give what smaller files would, and read no other LD. A fit adds the flanks that it needs."""
 
 import re
 import shutil
@@ -12,6 +12,7 @@ import pytest
 from cohorts import betahat as run
 from cohorts import table
 from foreign_ld import write_bcor
+from panels import ld_of, study_of
 
 import betahat
 from betahat import Design, InputError, StudyDesign, apply_lists
@@ -63,7 +64,7 @@ def in_the_folder(folder):
 @pytest.mark.parametrize(
     ("command", "lists", "result"),
     [
-        ("fit --inference vb --ld {0}/ld", "--regions {region}", "variants.tsv"),
+        ("fit --inference vb --ld {0}/ld", "--extract chosen.txt", "variants.tsv"),
         ("cojo --threshold 0.01 --ld {0}/ld", "--extract chosen.txt", "signals.tsv"),
         ("region --ld {0}/ld", "--exclude others.txt", "regions.tsv"),
         ("meta --sumstats {0}/b.tsv", "--regions {region}", ""),
@@ -163,3 +164,67 @@ def test_a_border_through_a_signal_is_pointed_out(lists, named):
     study = betahat.Study.from_frame(rows | {"A1": ["A"] * 5, "A2": ["G"] * 5}, n=1000)
     lists = {name: given if isinstance(given, str) else pl.DataFrame(given) for name, given in lists.items()}
     assert re.findall(r"outside the regions, at ([\d:,]+)", " ".join(apply_lists(study, **lists).reading)) == named
+
+
+def placed(correlation, z, **places):
+    """A study with exactly these z-scores, and its LD."""
+    ld = ld_of(correlation)
+    ld = replace(ld, variants=ld.variants.with_columns(**{name: pl.Series(each) for name, each in places.items()}))
+    return study_of(ld.variants, z=np.asarray(z, float)), ld
+
+
+@pytest.mark.parametrize("route", ["command", "python", "own ld"])
+def test_tags_of_a_cause_beyond_the_border_are_no_loci(route, tmp_path):
+    """The region ends at snp40. The only cause is snp41, which snp39 and snp40 tag."""
+    loadings = np.zeros(80)
+    loadings[38:41] = 0.7, -0.7, 1
+    correlation = np.outer(loadings, loadings) + np.diag(1 - loadings**2)
+    study, ld = placed(correlation, 14 * loadings, pos=20_000 * np.arange(1, 81))
+    region = "1:1-800000"
+    if route == "command":
+        betahat.write_ld(ld, tmp_path / "ld")
+        study.table.drop("log_p").write_csv(tmp_path / "study.tsv", separator="\t")
+        files = "--sumstats", tmp_path / "study.tsv", "--ld", tmp_path / "ld"
+        assert "widened by 13 variants" in run("fit", *files, "--regions", region, "--out", tmp_path / "fit")
+        fit = betahat.read_fit(tmp_path / "fit")
+    else:
+        fit = betahat.fit([study, ld] if route == "python" else replace(study, ld=ld), regions=region)
+    assert fit.loci["credible_set"].to_list() == ["snp41"]
+    assert fit.variants["pip"][:40].max() < 0.1
+    assert fit.variants["id"].equals(ld.variants["id"][:53])
+
+
+@pytest.mark.parametrize("shift", [0, 10**7])
+@pytest.mark.parametrize(
+    ("lists", "expected"),
+    [
+        ({"regions": "1:1-740000"}, [1]),  # No association is near.
+        ({"regions": "1:1-750000"}, [1, 2, 3, 4, 5, 6]),  # The windows of the first two associations meet.
+        ({"regions": "1:1750000-1760000"}, [2, 3, 4, 5, 6, 7]),
+        ({"regions": "1:1-750000", "exclude_regions": "1:1500000"}, [1, 2, 3, 4]),
+        ({"regions": "1:1760000,2"}, [7, 9]),
+    ],
+)
+def test_regions_are_widened_until_their_borders_are_clear(lists, expected, shift):
+    """Each of two studies has some of the associations. They may be on another build than the LD."""
+    places = {"pos": 10_000 * np.array([74, 75, 100, 125, 150, 175, 176, 202, 100]), "chrom": list("111111112")}
+    first, ld = placed(np.eye(9), [0, 0, 6, 0, 0, 0, 5, 9, 0], **places)
+    second, _ = placed(np.eye(9), [0, 0, 0, 0, -6, 0, 0, 0, 9], **places)
+    chosen = VariantLists(**lists)
+    chosen.add_flanks([replace(each, table=each.table.with_columns(pl.col("pos") + shift)) for each in (first, second)])
+    assert (np.flatnonzero(chosen.passing(ld.variants, "ld")) + 1).tolist() == expected
+
+
+@pytest.mark.parametrize("reference", ["whole/ld", "panel"])
+def test_a_region_gives_what_a_list_of_it_and_its_flanks_gives(chosen, region, reference, tmp_path):
+    command = "fit", "--inference", "vb", "--sumstats", "whole/a.tsv", "--ld", reference
+    run(*command, "--regions", region, "--out", tmp_path / "region")
+    fitted = table(tmp_path / "region/variants.tsv")
+    assert set(chosen["id"]) < set(fitted["id"])
+    run(*command, "--extract", tmp_path / "region/variants.tsv", "--out", tmp_path / "list")
+    assert fitted.equals(table(tmp_path / "list/variants.tsv"))
+
+
+def test_a_cohort_takes_its_regions_from_apply_lists(data, region):
+    with pytest.raises(InputError, match="apply_lists"):
+        betahat.fit(data.cohort, regions=region)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
@@ -21,6 +22,7 @@ from betahat.parallel import Workers
 def fit(
     *evidence: EvidenceLike,
     ld: LDLike | None = None,
+    regions: str | Path | pl.DataFrame | None = None,
     model: ModelName = "auto",
     prior: PriorName = "auto",
     inference: InferenceName | None = None,
@@ -44,6 +46,9 @@ def fit(
             or a pandas or Polars frame with any of the column names that `read_study` knows.
         ld: An `LD` reference of the studies' ancestry, or `Genotypes` to compute one from. By default the cohort
             serves. `LD.from_matrix` makes one from a correlation matrix.
+        regions: For studies without a cohort, the regions to fit, as in `apply_lists`. A border within 250 kb of a
+            variant with p < 5e-8 is moved outward until it is clear of all such variants, so that tags are judged
+            given their cause. The results include these flanks.
         model: "auto" is sparse regression for a cohort, RSS (Zhu and Stephens 2017) for a study, and the joint
             model for several sources. "igess" is IGESS (Dai et al. 2017), which reads only the studies' p-values.
         prior: The distribution of effects: "auto", "bvsr" (spike and slab), "bslmm" (sparse effects and a
@@ -96,6 +101,8 @@ def fit(
     if genes is not None:
         genes = _checked_genes(genes, given)
     build = given.build(build)
+    if regions is not None:
+        given = _in_regions(given, regions)
     annotations = None if annotations is None else as_annotations(annotations)
     if annotations and not method.is_default:
         raise InputError("annotations: they need the default model and prior; leave those choices out")
@@ -106,6 +113,15 @@ def fit(
         kept = genes.filter(pl.col("chrom").is_in(result.chromosomes["chrom"].implode()))
         result = replace(result, loci=name_genes(result.loci, genes), genes=kept.select(*GENE_COLUMNS, "^strand$"))
     return replace(result, build=build)
+
+
+def _in_regions(given: GivenSources, regions: str | Path | pl.DataFrame) -> GivenSources:
+    from betahat.formats.lists import with_flanks
+
+    if given.cohort():
+        raise InputError("regions: they are for studies alone; choose a cohort's variants with apply_lists")
+    studies, ld = with_flanks(regions, given.studies, given.ld)
+    return replace(given, sources=tuple(studies), ld=ld)
 
 
 def _checked_genes(given_genes: pl.DataFrame, given: GivenSources) -> pl.DataFrame:

@@ -81,6 +81,8 @@ def fit(
 ) -> None:
     """Find loci, heritability and score weights in a cohort, studies or both.
 
+    Without a cohort, --regions are widened past any association at their borders, and the results include the flanks.
+
     \b
     Examples:
       betahat fit --genotypes cohort --pheno traits.tsv --pheno-name hdl --out hdl
@@ -103,7 +105,9 @@ def fit(
     method = {name: settings.pop(name) for name in ("model", "prior", "inference", "build", "seed")}
     with job.folder() as (folder, workers):
         categories = read_annotations(annotations) if annotations else None
-        evidence, panel = inputs.evidence(genotypes, pheno, sumstats, ld, workers, ordinal=settings["ordinal"])
+        evidence, panel = inputs.evidence(
+            genotypes, pheno, sumstats, ld, workers, ordinal=settings["ordinal"], flanks=True
+        )
         variants = gather("fit", evidence, ld=panel).reference_variants()
         assert variants is not None  # The options name a cohort or LD.
         all_genes = inputs.genes(genes, variants) if genes else None

@@ -142,16 +142,20 @@ def studies_and_ld(
     *,
     describe: bool = True,
     refine: bool = True,
+    flanks: bool = False,
 ) -> tuple[list[Study], LD | None]:
     """Every study in the files, which are read in parallel, and the LD. By default it says how each study was read.
 
-    The LD is chosen by the studies' lists, unless it has `ld_lists` of its own.
+    The LD is chosen by the studies' lists, unless it has `ld_lists` of its own. With `flanks`, the studies' regions are
+    widened past the associations at their borders.
     """
     from betahat.formats.lists import VariantLists
 
     lists = VariantLists(**files[0].lists) if files else VariantLists()
     by_file = workers.map(partial(_read_studies, refine=refine), files, "Reading summary statistics")
     whole = [(file, study) for file, in_file in zip(files, by_file, strict=True) for study in in_file]
+    if flanks:
+        lists.add_flanks([study for _, study in whole])
     references = {
         path: _ld(path, ld_lists or lists, [study for file, study in whole if (file.ld or ld_path) == path], workers)
         for path in dict.fromkeys([*(file.ld for file in files), ld_path])
@@ -212,13 +216,14 @@ def evidence(
     workers: Workers,
     *,
     ordinal: bool = False,
+    flanks: bool = False,
 ) -> tuple[list[Study | Cohort], LD | None]:
     """The cohort and studies, and the LD. Without --pheno, the cohort's trait is the one in its fam or psam file."""
     from betahat.formats.lists import VariantLists
 
     found = [cohort(files, pheno, ordinal)] if files else []
     ld_lists = VariantLists.around(found[0].genotypes.variants, files.regions) if files and files.regions else None
-    studies, reference = studies_and_ld(sumstats, ld_path, workers, ld_lists)
+    studies, reference = studies_and_ld(sumstats, ld_path, workers, ld_lists, flanks=flanks)
     return [*found, *studies], reference
 
 

@@ -1,4 +1,4 @@
-"""Finds where the border of a chosen region runs through an association.
+"""Finds where the border of a chosen region runs through an association, and how far to move it.
 
 A fit cannot see a causal variant beyond the border, and gives its signal to whichever variants inside tag it best.
 """
@@ -7,19 +7,42 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from betahat.data.variants import Variants
 from betahat.stats.p_values import GENOME_WIDE
 
 _REACH = 250_000
-"""Significant variants that are no further apart than this many bases may have one cause."""
+"""A significant variant may share its cause with the variants within this many bases."""
+_STRENGTH = pl.col("log_p") / -np.log(10)
+IS_SIGNIFICANT = _STRENGTH > GENOME_WIDE
+"""Which rows of a study's table are genome-wide significant."""
+
+
+def associated_stretches(significant: Variants, chosen: Variants) -> pl.DataFrame:
+    """Return the chrom, start and end of the stretches of association that hold any of the `chosen` variants.
+
+    A stretch is a run of overlapping windows, one around each significant variant. So neither of its ends is within
+    reach of a significant variant, and to add it to a region cuts no other signal.
+    """
+    begins = (pl.col("pos").diff().over("chrom") > 2 * _REACH).fill_null(True)
+    stretches = (
+        significant.select("chrom", "pos")
+        .filter(pl.col("pos") > 0)
+        .sort("chrom", "pos")
+        .group_by("chrom", begins.cum_sum().alias("stretch"))
+        .agg(start=pl.min("pos") - _REACH, end=pl.max("pos") + _REACH)
+        .sort("start")
+    )
+    positions = chosen.select("chrom", "pos").filter(pl.col("pos") > 0).sort("pos")
+    with_next_chosen = stretches.join_asof(
+        positions, left_on="start", right_on="pos", by="chrom", strategy="forward", check_sortedness=False
+    )
+    return with_next_chosen.filter(pl.col("pos") <= pl.col("end")).select("chrom", "start", "end")
 
 
 def cut_signal(table: pl.DataFrame, inside: NDArray[np.bool_]) -> list[str]:
     """Return a sentence on the strongest variant outside that outdoes all the significant ones near it inside."""
-    significant = (
-        table.select("chrom", "pos", strength=pl.col("log_p") / -np.log(10), inside=inside)
-        .filter(pl.col("strength") > GENOME_WIDE)
-        .drop_nulls()
-    )
+    rows = table.with_columns(strength=_STRENGTH, inside=inside)
+    significant = rows.filter(IS_SIGNIFICANT).select("chrom", "pos", "strength", "inside").drop_nulls()
     within = significant.filter("inside").sort("pos").partition_by("chrom", as_dict=True)
     outside = significant.filter(~pl.col("inside"), pl.col("chrom").is_in([chrom for (chrom,) in within]))
     for chrom, pos, strength, _ in outside.sort("strength", descending=True, maintain_order=True).iter_rows():
@@ -28,6 +51,6 @@ def cut_signal(table: pl.DataFrame, inside: NDArray[np.bool_]) -> list[str]:
         if first < last and own["strength"].to_numpy()[first:last].max() < strength:
             return [
                 f"A stronger association lies just outside the regions, at {chrom}:{pos:,}. Loci near it may be only "
-                "its tags, however sure they seem; move the border past it."
+                "its tags, however sure they seem; choose regions and LD that include it."
             ]
     return []

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from betahat.arguments import check_type
 from betahat.data.column_names import CHROM, ID, POS, find_column, listing, require_column
-from betahat.data.cut_signals import cut_signal
+from betahat.data.cut_signals import IS_SIGNIFICANT, associated_stretches, cut_signal
 from betahat.data.dropped import DropReason
 from betahat.data.genotypes import Genotypes
 from betahat.data.ld.reference import LD
@@ -52,7 +52,8 @@ def apply_lists(
             columns of chromosomes and positions.
         exclude: The variants to leave out, given likewise.
         regions: The regions to keep, as columns of chromosome, start and end, or as text such as "21,22:1-20000000".
-            They count from 1 and include both ends, except in a file named .bed.
+            They count from 1 and include both ends, except in a file named .bed. The cut is exact, even through a
+            signal; to fine-map a region of a study, give it to `fit` instead.
         exclude_regions: The regions to leave out, given likewise.
 
     Returns:
@@ -74,8 +75,25 @@ def apply_lists(
         raise InputError(f"{genotypes.name}: it has no samples to keep or remove; only genotypes do")
     if isinstance(genotypes, LD):
         return genotypes.take(lists.passing(genotypes.variants, genotypes.name))  # type: ignore[return-value]
-    own_ld = genotypes.ld and genotypes.ld.take(lists.passing(genotypes.ld.variants, genotypes.ld.name, [genotypes]))
-    return replace(lists.of_study(genotypes, own_ld.variants if own_ld else None), ld=own_ld)
+    return _listed_study(genotypes, lists)
+
+
+def with_flanks(
+    regions: PathOrFrame, studies: Sequence[Study], ld: LD | Genotypes | None
+) -> tuple[list[Study], LD | Genotypes | None]:
+    """The studies and their LD in the regions, and in the flanks that `VariantLists.add_flanks` describes."""
+    lists = VariantLists(regions=regions)
+    lists.add_flanks(studies)
+    if ld is not None:
+        kept = lists.passing(ld.variants, ld.name)
+        ld = ld.take(kept) if isinstance(ld, LD) else ld.take_variants(kept)
+    return [_listed_study(study, lists, None if ld is None else ld.variants) for study in studies], ld
+
+
+def _listed_study(study: Study, lists: "VariantLists", reference: Variants | None = None) -> Study:
+    """The rows of a study that pass, with its own LD. That comes before the `reference`, which has already passed."""
+    own_ld = study.ld and study.ld.take(lists.passing(study.ld.variants, study.ld.name, [study]))
+    return replace(lists.of_study(study, own_ld.variants if own_ld else reference), ld=own_ld)
 
 
 def _listed_genotypes(genotypes: Genotypes, keep: Any, remove: Any, lists: "VariantLists") -> Genotypes:
@@ -110,6 +128,8 @@ class VariantLists:
             for argument, given, finder, keeps_listed, reason in arguments
             if given is not None
         ]
+        self._significant: Variants | None = None
+        """The variants whose associations widen the regions, once `add_flanks` has found them."""
 
     @classmethod
     def around(cls, variants: Variants, regions: PathOrFrame) -> "VariantLists":
@@ -119,12 +139,23 @@ class VariantLists:
         lists.each = [inside._replace(find_listed=lambda table: inside.find_listed(table) | _shared(table, variants))]
         return lists
 
+    def add_flanks(self, studies: Sequence[Study]) -> None:
+        """From now on, widen the regions of a reference until no border is near a variant significant in any study.
+
+        A fit needs this, since it gives the signal of a cause that it cannot see to the tags that it can. The other
+        lists hold in the flanks too.
+        """
+        if studies and any(each.reason is DropReason.OUTSIDE_REGIONS for each in self.each):
+            tables = [study.table.filter(IS_SIGNIFICANT).select("id", "chrom", "pos") for study in studies]
+            self._significant = pl.concat(tables)
+
     def __bool__(self) -> bool:
         return bool(self.each)
 
     def passing(self, variants: Variants, name: str, studies: Sequence[Study] = ()) -> Mask:
         """Which variants of a reference pass. If a list names none of them, the `studies` may know them by its ids."""
         kept = np.ones(len(variants), bool)
+        allowed = kept.copy()
         for each in self.each:
             listed = each.find_listed(variants)
             if not (each.is_of_regions or listed.any()):
@@ -132,6 +163,11 @@ class VariantLists:
                     listed = listed | _shared(variants, study.table.filter(each.find_listed(study.table)))
             kept &= listed == each.keeps_listed
             each.require_any(kept, variants, name)
+            if each.reason is not DropReason.OUTSIDE_REGIONS:
+                allowed &= listed == each.keeps_listed
+        if self._significant is not None:
+            significant = variants.filter(allowed & _shared(variants, self._significant))
+            kept |= allowed & in_regions(associated_stretches(significant, variants.filter(kept)), variants)
         return kept
 
     def of_study(self, study: Study, reference: Variants | None = None) -> Study:
@@ -156,7 +192,20 @@ class VariantLists:
             if each.is_of_regions:
                 inside &= passes | in_reference
         note = f"{kept.sum():,} of its {len(table):,} variants pass the lists of variants and regions."
-        return replace(study, table=table.filter(kept), reading=(*study.reading, note, *cut_signal(table, inside)))
+        reading = (*study.reading, note, *self._flanks_note(reference), *cut_signal(table, inside))
+        return replace(study, table=table.filter(kept), reading=reading)
+
+    def _flanks_note(self, reference: Variants | None) -> list[str]:
+        if self._significant is None or reference is None:
+            return []
+        regions = next(each for each in self.each if each.reason is DropReason.OUTSIDE_REGIONS)
+        n_beyond = np.count_nonzero(~regions.find_listed(reference))
+        if not n_beyond:
+            return []
+        return [
+            f"An association reaches a border of the regions, so they were widened by {n_beyond:,} variants of the LD. "
+            "The results include those."
+        ]
 
 
 class _List(NamedTuple):
