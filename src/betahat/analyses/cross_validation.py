@@ -109,7 +109,7 @@ def cross_validate(
     method = Method(inference=inference, seed=seed, options=options or FitOptions())
     check_options_suit(cohort, studies, method.options)
     with single_threaded_blas():
-        inputs = prepare_inputs(cohort, studies, ld, igess=False, workers=workers, for_folds=True)
+        inputs = prepare_inputs(cohort, studies, ld, igess=False, workers=workers, for_folds=True, link=method.link)
         cohort = inputs.cohort or cohort  # Repeated samples and errors have been left out of it.
         fold_of_sample = folds.assign_folds(cohort, method.options.folds, seed)
         predictions = _predict_held_out(inputs, method, fold_of_sample, workers)

@@ -72,7 +72,7 @@ def _lead_indicators(chains: list[Chain]) -> tuple[Indices, Floats]:
     """Return the lead variants, and whether each has an effect, as (leads, chains, draws).
 
     They are the lead of each credible set, and any variant of which one chain is sure. If the others are not, it may be
-    in no set.
+    in no set. These sets take their purity from the likelihood's matrix, and not from the LD reference.
     """
     draws = [np.atleast_2d(draw)[0] for chain in chains for draw in chain.signals]
     pips = pips_by_chain(chains)
@@ -114,8 +114,10 @@ def judge(chains: list[Chain], burn_in: int, *, last: bool) -> Verdict:
     of_pips, slow_blocks = _pip_diagnostics(chains)
     diagnostics |= of_pips
     converged = (
-        max(diagnostics["r_hat"], diagnostics.get("pip_r_hat", 1)) < R_HAT
-        and min(diagnostics["effective_samples"], diagnostics.get("pip_effective_samples", np.inf)) >= EFFECTIVE_SAMPLES
+        diagnostics["r_hat"] < R_HAT
+        and diagnostics["effective_samples"] >= EFFECTIVE_SAMPLES
+        and diagnostics.get("pip_r_hat", 1) < R_HAT
+        and diagnostics.get("pip_effective_samples", np.inf) >= EFFECTIVE_SAMPLES
         and all(_agree_on(name, chains) for name in chains[0].model_state.watched)
     )
     if converged or last:

@@ -106,10 +106,8 @@ class _Sampler:
 
 def advanced(n_sweeps: int, record: bool, chain: Chain, workers: Workers) -> Chain:
     """Return the chain after some more sweeps, as a piece of work must."""
-    first_source = chain.model_state.likelihood.by_source[0]
-    first_source.long_chain = True
-    chain.advance(n_sweeps, record, workers)
-    first_source.long_chain = False
+    with chain.model_state.likelihood.keeping_first_matrices():
+        chain.advance(n_sweeps, record, workers)
     return chain
 
 

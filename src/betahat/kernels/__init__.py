@@ -1,6 +1,7 @@
 """Code that Numba compiles. It works on plain arrays and addresses, and checks nothing: its callers do.
 
-- Models are fitted by the loop in `sweep` and the update in `site`, with `blocks`, `state`, `swaps` and `cohort`.
+- Models are fitted by the loop in `sweep` and the update in `site`, with `blocks`, `state`, `swaps`, `factors` and
+  `cohort`.
 - Genotypes are handled by `packed`, `packing` and `missing`.
 - `cuts`, `latent`, `quality`, `signs` and `whitening` each serve one analysis.
 - `jit`, `lapack`, `random`, `simd` and `team` are tools for the others.

@@ -84,3 +84,11 @@ def test_rescaling_the_effects_keeps_the_posterior(probit):
     posterior = (0.4 * normal_mass(1e-9) + 0.2 * normal_mass(sd)) * likelihood + detectable
     moments = [posterior * effect, posterior * sd, np.broadcast_to(detectable * (effect / 0.05) ** 2, posterior.shape)]
     assert_mean_is(draws, np.sum(moments, axis=(1, 2)) / posterior.sum())
+
+
+def test_an_effect_on_the_liability_gives_the_z_score_that_its_sensitivity_says():
+    rng = np.random.default_rng(0)
+    copies = rng.binomial(2, 0.4, (400_000, 1)).astype(float)
+    cases = 0.1 * standardised(copies)[:, 0] + PROBIT_NOISE**0.5 * rng.standard_normal(len(copies)) > 1.4
+    source = ProbitSource.of(cohort_source(Cohort.of(copies, cases), np.array([0, 1]), SERIAL))
+    assert abs(source.z[0]) == pytest.approx(source.sensitivity * source.scale[0] * 0.1, abs=4)

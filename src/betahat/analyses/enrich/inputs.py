@@ -42,5 +42,5 @@ def inputs_without_mhc(
 
 
 def default_model(inputs: FitInputs, workers: Workers) -> Model:
-    """Return the model that `fit` would use under variational Bayes."""
+    """Return the default model under variational Bayes. A case-control cohort stays on the 0/1 scale."""
     return ModelBuilder(inputs, Method(inference="vb"), workers).full_model(workers)

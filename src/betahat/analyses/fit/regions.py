@@ -105,6 +105,7 @@ def _accounted_for_together(
         r = neighbours.within(block, sources)[:, targets - evidence.bounds[block]]
         z = evidence.z[0, targets]
         names = np.unique(loci[own])
-        given = ((names[:, None] == loci[own]) * evidence.scale[0, sources] * effects[sources]) @ r * np.sign(z)
+        own_z = evidence.sources[0].sensitivity * evidence.scale[0, sources] * effects[sources]
+        given = ((names[:, None] == loci[own]) * own_z) @ r * np.sign(z)
         is_accounted = given.sum(axis=0) > _ACCOUNTED_SHARE**0.5 * np.abs(z)
         yield from zip(targets[is_accounted].tolist(), names[given.argmax(axis=0)][is_accounted].tolist(), strict=True)

@@ -183,6 +183,18 @@ class Likelihood:
             source.residual[:] = source.residual_with(index, effects[index])
 
     @contextmanager
+    def keeping_first_matrices(self) -> Iterator[None]:
+        """Keep more of the first source's matrices in memory within a `with` block. Several traits all share those."""
+        sources = self.evidence.sources
+        for source, own in zip(sources, self.by_source, strict=True):
+            own.long_chain = source.matrices is sources[0].matrices
+        try:
+            yield
+        finally:
+            for own in self.by_source:
+                own.long_chain = False
+
+    @contextmanager
     def working_with(self, workers: Workers) -> Iterator[None]:
         """Let the sources use these threads within a `with` block."""
         for source in self.by_source:

@@ -52,6 +52,11 @@ class ProbitSource(CohortSource):
         normal = NormalDist()
         return normal.pdf(normal.inv_cdf(case_share)) ** 2 / (case_share * (1 - case_share))
 
+    @property
+    def sensitivity(self) -> float:
+        """The effects are on the liability, but `z` is that of the 0/1 trait."""
+        return math.sqrt(self.information / PROBIT_NOISE)
+
     def likelihood(self, blocks: Blocks, totals: Totals, source_index: int) -> "ProbitLikelihood":
         return ProbitLikelihood(self, blocks, totals)
 

@@ -109,6 +109,11 @@ class Source(ABC):
         """The Fisher information in one of its samples, relative to a sample with a quantitative trait."""
         return 1.0
 
+    @property
+    def sensitivity(self) -> float:
+        """An effect t adds about this × `scale` × t to its variant's `z`."""
+        return 1.0
+
     @cached_property
     def most_signal(self) -> float:
         """An upper estimate of κ, which is n × the mean squared effect of a polygenic background.

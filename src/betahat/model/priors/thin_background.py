@@ -40,7 +40,7 @@ MOST_SIGNAL = 2.0
 """The greatest n σ². Larger effects are left to the prior's other components."""
 _LEAST_SD_RATIO = 1e-3
 """The lower bound of σ, as a share of its upper bound."""
-_COSTLY_MOVE_INTERVAL = 3
+_COSTLY_MOVE_INTERVAL = 4
 """With a cohort or several studies, the effects move with σ once in so many draws, since that costs about a sweep.
 
 For one study it costs a quarter of a sweep, and making the move every time halves the heritability's autocorrelation.
