@@ -23,6 +23,7 @@ from betahat.arrays import Floats, Indices
 from betahat.data.cohort import Cohort
 from betahat.data.gram import gram
 from betahat.data.ld.blocks import batches
+from betahat.data.mapped import release
 from betahat.data.structure import Structure, find_structure, net_of
 from betahat.kernels.blocks import Blocks, normalise, quadratic_forms
 from betahat.kernels.cohort import CohortResidual
@@ -130,6 +131,7 @@ def cohort_source(
     def correlate(task: slice) -> None:
         for span, matrix in zip(spans[task], matrices[task], strict=True):
             normalise(gram(genotypes, tables, span), loadings[span], least_squares, 0.0, scale[span], matrix)
+            release(matrix)
 
     workers.map(correlate, batches(bounds, _ENTRIES_PER_TASK), "Correlating variants")
     return CohortSource(
