@@ -173,14 +173,17 @@ def placed(correlation, z, **places):
     return study_of(ld.variants, z=np.asarray(z, float)), ld
 
 
-@pytest.mark.parametrize("route", ["command", "python", "own ld"])
-def test_tags_of_a_cause_beyond_the_border_are_no_loci(route, tmp_path):
-    """The region ends at snp40. The only cause is snp41, which snp39 and snp40 tag."""
+def cause_beyond_the_border():
+    """A study, its LD and a region that ends at snp40. The only cause is snp41, which snp39 and snp40 tag."""
     loadings = np.zeros(80)
     loadings[38:41] = 0.7, -0.7, 1
     correlation = np.outer(loadings, loadings) + np.diag(1 - loadings**2)
-    study, ld = placed(correlation, 14 * loadings, pos=20_000 * np.arange(1, 81))
-    region = "1:1-800000"
+    return *placed(correlation, 14 * loadings, pos=20_000 * np.arange(1, 81)), "1:1-800000"
+
+
+@pytest.mark.parametrize("route", ["command", "python", "own ld"])
+def test_tags_of_a_cause_beyond_the_border_are_no_loci(route, tmp_path):
+    study, ld, region = cause_beyond_the_border()
     if route == "command":
         betahat.write_ld(ld, tmp_path / "ld")
         study.table.drop("log_p").write_csv(tmp_path / "study.tsv", separator="\t")
@@ -192,6 +195,23 @@ def test_tags_of_a_cause_beyond_the_border_are_no_loci(route, tmp_path):
     assert fit.loci["credible_set"].to_list() == ["snp41"]
     assert fit.variants["pip"][:40].max() < 0.1
     assert fit.variants["id"].equals(ld.variants["id"][:53])
+
+
+@pytest.mark.parametrize("route", ["command", "python"])
+def test_a_cause_beyond_the_border_is_colocalised_in_place_of_its_tags(route, tmp_path):
+    study, ld, region = cause_beyond_the_border()
+    if route == "command":
+        betahat.write_ld(ld, tmp_path / "ld")
+        study.table.drop("log_p").write_csv(tmp_path / "study.tsv", separator="\t")
+        studies = [word for name in "ab" for word in ("--sumstats", f"{tmp_path}/study.tsv,name={name}")]
+        options = "--ld", tmp_path / "ld", "--regions", region, "--error-correlation", 0, "--out", tmp_path / "both"
+        run("traits", *studies, *options)
+        found = table(tmp_path / "both/colocalisation.tsv")
+    else:
+        studies = [replace(study, name=name) for name in "ab"]
+        found = betahat.fit_traits(studies, ld=ld, regions=region, error_correlation=0).colocalisation
+    assert found["lead"].to_list() == ["snp41", "snp41"]
+    assert found["shared"].min() > 0.95
 
 
 @pytest.mark.parametrize("shift", [0, 10**7])

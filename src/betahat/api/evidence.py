@@ -5,8 +5,9 @@ cohort, and a data frame makes a study. LD is given as `ld=`, but is recognised 
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -69,6 +70,17 @@ class GivenSources:
         if len(self.studies) < len(self.sources):
             raise InputError(f"{self.function}: it takes summary statistics; gwas(cohort) gives those of a cohort")
         return self.studies
+
+    def in_regions(self, regions: str | Path | pl.DataFrame | None) -> "GivenSources":
+        """The studies and LD in any regions, which are widened past the associations at their borders."""
+        if regions is None:
+            return self
+        from betahat.formats.lists import with_flanks
+
+        if len(self.studies) < len(self.sources):
+            raise InputError("regions: they are for studies alone; choose a cohort's variants with apply_lists")
+        studies, ld = with_flanks(regions, self.studies, self.ld)
+        return replace(self, sources=tuple(studies), ld=ld)
 
     def built_ld(self, workers: Workers | None) -> LD | None:
         """The LD, computed now if it was given as genotypes."""

@@ -101,8 +101,7 @@ def fit(
     if genes is not None:
         genes = _checked_genes(genes, given)
     build = given.build(build)
-    if regions is not None:
-        given = _in_regions(given, regions)
+    given = given.in_regions(regions)
     annotations = None if annotations is None else as_annotations(annotations)
     if annotations and not method.is_default:
         raise InputError("annotations: they need the default model and prior; leave those choices out")
@@ -113,15 +112,6 @@ def fit(
         kept = genes.filter(pl.col("chrom").is_in(result.chromosomes["chrom"].implode()))
         result = replace(result, loci=name_genes(result.loci, genes), genes=kept.select(*GENE_COLUMNS, "^strand$"))
     return replace(result, build=build)
-
-
-def _in_regions(given: GivenSources, regions: str | Path | pl.DataFrame) -> GivenSources:
-    from betahat.formats.lists import with_flanks
-
-    if given.cohort():
-        raise InputError("regions: they are for studies alone; choose a cohort's variants with apply_lists")
-    studies, ld = with_flanks(regions, given.studies, given.ld)
-    return replace(given, sources=tuple(studies), ld=ld)
 
 
 def _checked_genes(given_genes: pl.DataFrame, given: GivenSources) -> pl.DataFrame:

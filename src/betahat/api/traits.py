@@ -1,8 +1,10 @@
 """The public `fit_traits`: several traits in one model."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike
 
 from betahat.analyses.fit.options import InferenceName
@@ -20,6 +22,7 @@ _LEAST_SHARED_PRIOR = 1e-12
 def fit_traits(
     *evidence: EvidenceLike,
     ld: LDLike | None = None,
+    regions: str | Path | pl.DataFrame | None = None,
     inference: InferenceName = "mcmc",
     seed: int = 0,
     chains: int | None = None,
@@ -38,6 +41,7 @@ def fit_traits(
     Args:
         *evidence: A study or a cohort for each trait, as for `fit`. Their names must differ.
         ld: An `LD` reference, or `Genotypes` to compute one from. By default the largest cohort serves.
+        regions: For studies without a cohort, the regions to fit. They are widened as in `fit`.
         inference: "mcmc" gives calibrated probabilities. "vb" is a faster way to score weights.
         seed: The same seed gives the same result on any number of threads.
         chains: The number of MCMC chains; by default two, or four to colocalise.
@@ -86,6 +90,7 @@ def fit_traits(
         check_number("shared_prior", shared_prior, _LEAST_SHARED_PRIOR, SINGLE_PRIOR)
     given = gather("fit_traits", *evidence, ld=ld)
     build = given.build(build)
+    given = given.in_regions(regions)
     result = fitting.fit_traits(
         *given.sources,
         ld=given.built_ld(workers),

@@ -48,6 +48,8 @@ def traits(
 ) -> None:
     """Fit several traits together, for weights, correlations and colocalisation.
 
+    Without a cohort, --regions are widened past any association at their borders, and the results include the flanks.
+
     \b
     Examples:
       betahat traits --sumstats ldl.tsv.gz --sumstats hdl.tsv.gz --sumstats tg.tsv.gz --ld ld_eur --out lipids
@@ -73,7 +75,7 @@ def traits(
     check_count(len(names) + len(sumstats))
     with job.folder() as (folder, workers):
         cohorts = inputs.cohorts(genotypes, pheno, names) if genotypes and pheno else []
-        studies, panel = inputs.studies_and_ld(sumstats, ld, workers)
+        studies, panel = inputs.studies_and_ld(sumstats, ld, workers, flanks=True)
         result = fit_traits(cohorts, studies, ld=panel, **settings, workers=workers)
         write_traits(result, folder)
         page = with_run(traits_page(result)).write(folder / REPORT)
