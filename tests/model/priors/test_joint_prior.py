@@ -35,6 +35,7 @@ def test_fresh_data_leave_the_joint_prior_as_it_is(studies, monkeypatch):
     monkeypatch.setattr(
         joint_parameters, "log_amplitude_ratio_prior", lambda log_ratio, _: -0.5 * ((log_ratio + 0.3) / 0.4) ** 2
     )
+    monkeypatch.setattr(joint_parameters, "_SCALE_SD", 0.3)
     scales = (5, 8, 6)[: 1 + studies]
     sources = [dense_source(np.zeros(5), CORRELATION, scale) for scale in scales]
     designs = [SourceDesign(25), SourceDesign(64), SourceDesign(36, signed=False)][: 1 + studies]
@@ -48,9 +49,12 @@ def test_fresh_data_leave_the_joint_prior_as_it_is(studies, monkeypatch):
     def watch(prior):
         backgrounds = [thin.sd / thin.sd_range[1] for thin in prior.thin]
         ratio = prior.cross_source.log_amplitude[1] - prior.cross_source.log_amplitude[0]
+        scale = prior.cross_source.log_amplitude[1:].max()
         common = prior.weights()[table.group == 0].sum()
         return [
             ratio,
+            scale,
+            scale**2,
             *prior.cross_source.angle[:2],
             prior.cross_source.shared_fraction - prior.cross_source.best_correlation() / 6,
             common,
@@ -65,7 +69,7 @@ def test_fresh_data_leave_the_joint_prior_as_it_is(studies, monkeypatch):
     angles = [either_way, 0] if studies == 1 else [first, either_way]
     common = (share_moments(shares[0], 1, 0) / share_moments(shares[0], 0, 0)).item()
     draws = geweke(run_of(sources, prior), CORRELATION, watch, 6000, 6)
-    assert_mean_is(draws, [-0.3, *angles, 0.5, common, 0.5, 0.5, POWER, POWER_SD**2])
+    assert_mean_is(draws, [-0.3, 0, 0.3**2 * (studies > 1), *angles, 0.5, common, 0.5, 0.5, POWER, POWER_SD**2])
 
 
 def test_the_joint_priors_densities_integrate_to_one():

@@ -23,6 +23,8 @@ LOG_AMPLITUDE_RANGE = (-8.0, 8.0)
 """The bounds of log A."""
 SHARED_FRACTION_RANGE = (1e-4, 1 - 1e-6)
 """The bounds of ρ."""
+_SCALE_SD = 0.02
+"""The greatest of the studies' log A is N(0, this²). Were it freer, it would trade off against the effects' sizes."""
 _STARTING_ANGLE = 0.3
 """The θ of a signed source when a fit starts."""
 _STARTING_SHARED_FRACTION = 0.5
@@ -117,13 +119,13 @@ class CrossSourceParameters:
 
     def _log_amplitude_prior(self, d: int, log_amplitude: float) -> float:
         """Return the terms of the amplitudes' log prior that involve source d."""
-        if d > 0:
-            return log_amplitude_ratio_prior(log_amplitude - self.log_amplitude.item(0), self.designs[d].size_known)
-        # With more than two sources none defines u, so log A_0 ~ N(0, 0.5²) settles the common scale.
-        total = 0.0 if self.two_sources else -0.5 * (log_amplitude / 0.5) ** 2
-        for own, study in zip(self.log_amplitude.tolist()[1:], self.designs[1:], strict=True):
-            total += log_amplitude_ratio_prior(own - log_amplitude, study.size_known)
-        return total
+        first, *of_studies = self.log_amplitude.tolist()
+        if d == 0:
+            pairs = zip(of_studies, self.designs[1:], strict=True)
+            return sum(log_amplitude_ratio_prior(own - log_amplitude, study.size_known) for own, study in pairs)
+        of_studies[d - 1] = log_amplitude
+        of_scale = -0.5 * (max(of_studies) / _SCALE_SD) ** 2
+        return of_scale + log_amplitude_ratio_prior(log_amplitude - first, self.designs[d].size_known)
 
     def draw(
         self,
