@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from betahat import InputError, Study, align
+from betahat.data.harmonise import candidates
 from betahat.data.harmonise.align import match_variants
 
 A, B = pl.col("effect_allele"), pl.col("other_allele")
@@ -59,6 +60,18 @@ def test_swaps_strands_and_order_change_nothing(seed, other_strand, lacking):
     table = aligned(theirs[rng.permutation(200)].drop(lacking)).table
     assert table.select(OURS.columns).drop("frequency").equals(OURS.drop("frequency"))
     assert table["frequency"].to_numpy() == pytest.approx(OURS["frequency"].to_numpy())
+
+
+@pytest.mark.parametrize("lacking", [(), ("chrom", "pos")])
+def test_tables_in_pieces_are_compared_a_slice_at_a_time(lacking, monkeypatch):
+    monkeypatch.setattr(candidates, "_PAIRS_AT_ONCE", 23)
+    rng = np.random.default_rng(1)
+    theirs = flipped(swapped(OURS, rng.random(200) < 0.5), rng.random(200) < 0.5)
+    order = rng.permutation(200)[:150]
+    in_pieces = [pl.concat(table.iter_slices(17), rechunk=False) for table in (theirs[order].drop(lacking), OURS)]
+    match = match_variants(*in_pieces, "study")
+    assert match.ours.tolist() == sorted(order) == order[match.theirs].tolist()
+    assert np.array_equal(theirs["z"].gather(match.ours) * match.sign, OURS["z"].gather(match.ours))
 
 
 @pytest.mark.parametrize("reverse", [False, True])

@@ -5,6 +5,7 @@ some band are compared. Repeats do so in many bands, in spite of errors and miss
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,10 @@ from scipy import special
 from betahat.arrays import Floats, Indices
 from betahat.data.cohort import MIN_PEOPLE, Cohort
 from betahat.data.dropped import DropReason
-from betahat.data.genotypes import Genotypes
+from betahat.data.genotypes import SERIAL, Genotypes
 from betahat.data.markers import distant_markers
 from betahat.errors import InputError
+from betahat.parallel import Workers
 
 _MARKERS_PER_PART = 512
 _BAND = 16
@@ -37,7 +39,7 @@ Calls = NDArray[np.uint16]
 """(samples, 2, bands): the low and the high bits of each call, which is an allele count or `_MISSING`."""
 
 
-def find_repeats(genotypes: Genotypes, trait: Floats | None = None) -> Indices | None:
+def find_repeats(genotypes: Genotypes, trait: Floats | None = None, workers: Workers = SERIAL) -> Indices | None:
     """Return for each sample the one that stands for its set of repeats, which is itself if it has none.
 
     That is the first of those with fewest missing calls. If the variants cannot tell samples apart, return None.
@@ -46,7 +48,7 @@ def find_repeats(genotypes: Genotypes, trait: Floats | None = None) -> Indices |
     parts = distant_markers(genotypes, _MARKERS_PER_PART)
     if parts is None:
         return None
-    first, second = map(_packed_calls, parts)
+    first, second = workers.map(_packed_calls, parts)
     typical = _typical_discordance(first, second)
     if typical is None:
         return None
@@ -54,8 +56,7 @@ def find_repeats(genotypes: Genotypes, trait: Floats | None = None) -> Indices |
     heterozygosity = _count(calls[:, 0] & ~calls[:, 1]).mean() / (_BAND * calls.shape[2])
     is_outbred = heterozygosity > _LEAST_OUTBRED_HETEROZYGOSITY * typical
     group = np.arange(len(calls))
-    for band in range(calls.shape[2]):
-        left, right = _neighbours_in_band(calls, band)
+    for left, right in workers.map(partial(_neighbours_in_band, calls), range(calls.shape[2])):
         is_new = group[left] != group[right]
         left, right = left[is_new], right[is_new]
         is_copied = trait is not None and trait[left] == trait[right]
@@ -68,12 +69,12 @@ def find_repeats(genotypes: Genotypes, trait: Floats | None = None) -> Indices |
     return best_first[first_of_group][np.unique(group, return_inverse=True)[1]]
 
 
-def merge_repeats(cohort: Cohort) -> Cohort:
+def merge_repeats(cohort: Cohort, workers: Workers = SERIAL) -> Cohort:
     """Return the cohort with one sample for each set of repeats. The others are listed in `genotypes.dropped`.
 
     It takes the set's mean trait and covariates. In a case-control cohort it keeps its own.
     """
-    kept_for = find_repeats(cohort.genotypes, None if cohort.binary else cohort.phenotype)
+    kept_for = find_repeats(cohort.genotypes.measured(workers), None if cohort.binary else cohort.phenotype, workers)
     if kept_for is None:
         return cohort
     kept, group, sizes = np.unique(kept_for, return_inverse=True, return_counts=True)

@@ -38,6 +38,7 @@ from betahat.data.genotypes import Genotypes
 from betahat.data.harmonise.align import align
 from betahat.data.ld.blocks import on_disk
 from betahat.data.ld.reference import LD
+from betahat.data.mapped import release
 from betahat.data.repeats import merge_repeats
 from betahat.data.sample_sizes import with_own_sizes
 from betahat.data.structure import Structure, find_structure, net_of
@@ -164,7 +165,7 @@ def prepare_inputs(
     that lie among the studies' own.
     """
     _check_evidence(cohort, studies, igess)
-    cohort = cohort and _polymorphic_in_order(bound_outliers(merge_repeats(cohort), workers), workers)
+    cohort = cohort and _polymorphic_in_order(bound_outliers(merge_repeats(cohort, workers), workers), workers)
     if isinstance(ld, Genotypes):
         ld = build_ld(ld, store=on_disk, workers=workers) if studies and not igess else None
     structure = find_structure(cohort, cohort.genotypes.standardised, workers) if cohort and studies else None
@@ -298,6 +299,8 @@ def _cohort_without_ld(
         bounds = np.concatenate([*starts, borders[-1:]])
     else:
         bounds = cohort_blocks(cohort, workers)
+    for store in cohort.genotypes.stores:  # Aligning many studies can use the genotypes' memory.
+        release(store.data)
     aligned = _aligned(studies, variants, workers)
     return FitInputs(variants, bounds, cohort, studies=aligned, dropped=cohort.genotypes.dropped, screening=screening)
 

@@ -67,7 +67,7 @@ class _Null(NamedTuple):
 def prepare_cohort(cohort: Cohort, workers: Workers) -> Cohort:
     """Keep one of each set of repeated samples, make covariates of the axes of structure, and bound outliers."""
     with single_threaded_blas():
-        cohort = merge_repeats(cohort)
+        cohort = merge_repeats(cohort, workers)
         structure = find_structure(cohort, cohort.genotypes.measured(workers).standardised, workers)
         if structure is None:
             return bound_outliers(cohort, workers)

@@ -4,7 +4,9 @@ It goes in four stages, each of which lists the rows that it loses: find candida
 alleles agree, resolve repeated rows, and settle the strand of A/T and C/G SNPs.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from betahat.arrays import Indices
 from betahat.data.dropped import Dropped, DropReason, dropped
 from betahat.data.harmonise import alleles
 from betahat.data.harmonise.alleles import ALLELE_COLUMNS, SIGN, THEIR_EFFECT, THEIR_FREQUENCY, THEIR_OTHER
-from betahat.data.harmonise.candidates import MatchedBy, candidate_pairs, row_mask, take_rows
+from betahat.data.harmonise.candidates import MatchedBy, candidate_pairs, described, row_mask, take_rows
 from betahat.data.study import Study, tested_rows
 from betahat.data.study_table import STUDY_SCHEMA
 from betahat.data.underflow import with_recovered_z
@@ -27,6 +29,9 @@ _MATCHED_SCHEMA = pl.Schema({**VARIANT_SCHEMA, "frequency": pl.Float64()})
 _SIDES = ("their_row", "our_row")
 _FEW_FLIPS = 0.01
 """If less than this share of variants agree only on the other strand, a file is taken to be on one strand."""
+
+Describe = Callable[[pl.DataFrame], pl.DataFrame]
+"""A function that adds each side's alleles to some pairs."""
 
 
 class Match(NamedTuple):
@@ -142,8 +147,9 @@ def match_variants(
     theirs = _complete(theirs, source)
     ours = _complete(ours, target)
     candidates, matched_by = candidate_pairs(theirs, ours, source, target)
-    agreeing, allele_notes = _agreeing(candidates, source, target)
-    single = _one_to_one(agreeing, values)
+    describe = partial(described, theirs=theirs, ours=ours)
+    agreeing, allele_notes = _agreeing(candidates, describe, source, target)
+    single = _one_to_one(agreeing, describe, values)
     kept, strand_notes = _oriented(single, signed, source)
     _refuse_heavy_loss(kept, single, agreeing, source, target)
     stages = {
@@ -174,27 +180,28 @@ def _complete(variants: Variants, name: str) -> pl.DataFrame:
     return with_schema(variants, _MATCHED_SCHEMA, name).select(_MATCHED_SCHEMA.names())
 
 
-def _agreeing(pairs: pl.DataFrame, source: str, target: str) -> tuple[pl.DataFrame, list[str]]:
+def _agreeing(pairs: pl.DataFrame, describe: Describe, source: str, target: str) -> tuple[pl.DataFrame, list[str]]:
     """The pairs whose alleles do not differ, and any note."""
     agreeing = pairs.drop_nulls("sign")
     if 2 * len(agreeing) > len(pairs) or any(
         2 * agreeing[side].n_unique() >= pairs[side].n_unique() for side in _SIDES
     ):
         # A lone allele that fits only the other strand is more often a third allele at that site.
-        lone_flip = pl.col("flipped") & pl.any_horizontal(pl.col(ALLELE_COLUMNS).is_null())
+        lone_flip = pl.col("flipped") & pl.col("lone")
         has_few_flips = 0 < agreeing["flipped"].sum() < _FEW_FLIPS * len(agreeing)
         return (agreeing.filter(~lone_flip) if has_few_flips else agreeing), []
-    if any(alleles.are_placeholders(pairs[f"{side}_effect"], pairs[f"{side}_other"]) for side in ("their", "our")):
+    named = describe(pairs)
+    if any(alleles.are_placeholders(named[f"{side}_effect"], named[f"{side}_other"]) for side in ("their", "our")):
         note = f"Its alleles, or those of {target}, are placeholders, so directions of effect are unknown."
         return pairs.with_columns(sign=pl.lit(0, pl.Int8), flipped=False), [note]
-    example = pairs.filter(SIGN.is_null()).select(pl.col(ALLELE_COLUMNS).str.head(20)).row(0)
+    example = named.filter(SIGN.is_null()).select(pl.col(ALLELE_COLUMNS).str.head(20)).row(0)
     raise InputError(
         f"{source}: the alleles differ from those of {target} at most shared variants, such as "
         f"{'{}/{} against {}/{}'.format(*example)}; check the genome build and which columns hold the alleles"
     )
 
 
-def _one_to_one(pairs: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
+def _one_to_one(pairs: pl.DataFrame, describe: Describe, values: pl.DataFrame) -> pl.DataFrame:
     """Where a row is in several pairs, keep the closest. Equally close rows of theirs must hold the same `values`."""
     is_contested = np.zeros(len(pairs), bool)
     for side in _SIDES:
@@ -206,7 +213,7 @@ def _one_to_one(pairs: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
     # The same strand matters most, then id, then the order of an indel's alleles (swapped, it may be another variant).
     is_indel = (THEIR_EFFECT.str.len_bytes() != THEIR_OTHER.str.len_bytes()).fill_null(False)
     distance = 4 * pl.col("flipped") + 2 * ~pl.col("same_id") + ((SIGN < 0) & is_indel).cast(pl.Int32)
-    rivals = pairs.filter(is_contested).sort(_SIDES)
+    rivals = describe(pairs.filter(is_contested).sort(_SIDES))
     for side in _SIDES:
         rivals = rivals.filter(distance == distance.min().over(side))
 
@@ -214,7 +221,7 @@ def _one_to_one(pairs: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
     rivals = rivals.filter(pl.struct("content", "sign").n_unique().over("our_row") == 1)
     rivals = rivals.filter(pl.struct("our_effect", "our_other").n_unique().over("their_row") == 1)
     rivals = rivals.filter(pl.col(side).is_first_distinct() for side in _SIDES)
-    return pl.concat([pairs.filter(~is_contested), rivals.drop("content")])
+    return pl.concat([pairs.filter(~is_contested), rivals.select(pairs.columns)])
 
 
 def _oriented(pairs: pl.DataFrame, signed: bool, source: str) -> tuple[pl.DataFrame, list[str]]:

@@ -1,7 +1,7 @@
 """Deciding whether two records of a variant count the same allele, allowing for swaps, strands and indels.
 
-The functions work on a table of candidate pairs. It has the alleles and the effect allele's frequency on each side:
-`their_effect`, `their_other` and `their_frequency`, and `our_effect`, `our_other` and `our_frequency`.
+The functions work on a table of candidate pairs. It starts with the alleles and the effect allele's frequency on each
+side: `their_effect`, `their_other` and `their_frequency`, and `our_effect`, `our_other` and `our_frequency`.
 """
 
 import polars as pl
@@ -33,7 +33,17 @@ _MOSTLY_BASES = 0.75
 
 
 def compare(pairs: pl.DataFrame) -> pl.DataFrame:
-    """Add the columns `sign` and `flipped`, which says whether the alleles agree only on the other strand."""
+    """Replace the alleles by `sign` and three flags.
+
+    `flipped` says that they agree only on the other strand, `lone` that one of them is unknown, and `palindromic` that
+    ours are A/T or C/G.
+    """
+    palindromic = pl.any_horizontal(OUR_EFFECT.eq(base) & OUR_OTHER.eq(mate) for base, mate in _COMPLEMENT.items())
+    flags = {"lone": pl.any_horizontal(pl.col(ALLELE_COLUMNS).is_null()), "palindromic": palindromic.fill_null(False)}
+    return _with_signs(pairs).lazy().with_columns(**flags).drop(ALLELE_COLUMNS).collect()
+
+
+def _with_signs(pairs: pl.DataFrame) -> pl.DataFrame:
     unknown = (THEIR_EFFECT.is_null() & THEIR_OTHER.is_null()) | (OUR_EFFECT.is_null() & OUR_OTHER.is_null())
     sign = pl.when(unknown).then(pl.lit(0, pl.Int8)).otherwise(_direction(THEIR_EFFECT, THEIR_OTHER))
     pairs = pairs.lazy().with_columns(sign=sign, flipped=False).collect()
@@ -123,13 +133,12 @@ def settle_strands(pairs: pl.DataFrame, source: str) -> tuple[pl.DataFrame, list
 
 
 def _with_strand_evidence(pairs: pl.DataFrame) -> pl.DataFrame:
-    """Add `palindromic`, and `opposite`: whether the two sides' commoner alleles differ, or null if that is unclear."""
-    palindromic = pl.any_horizontal(OUR_EFFECT.eq(base) & OUR_OTHER.eq(mate) for base, mate in _COMPLEMENT.items())
+    """Add `opposite`: whether the two sides' commoner alleles differ, or null if that is unclear."""
     theirs = THEIR_FREQUENCY - 0.5
     ours = OUR_FREQUENCY - 0.5
     decisive = (theirs.abs() > _DECISIVE) & (ours.abs() > _DECISIVE) & (SIGN != 0)
     columns = {
-        "palindromic": palindromic.fill_null(False) & (SIGN != 0),
+        "palindromic": pl.col("palindromic") & (SIGN != 0),
         "opposite": pl.when(decisive).then(theirs * ours * SIGN < 0),
     }
     return pairs.lazy().with_columns(**columns).collect()

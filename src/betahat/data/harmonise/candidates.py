@@ -1,10 +1,12 @@
 """Finding the pairs of rows that may be the same variant: by position, or by id where positions fail.
 
 "Theirs" is the table being aligned, and "ours" is the one that it is aligned to. A table of pairs has the columns
-`their_row` and `our_row`, `same_id`, and those that `alleles.py` describes.
+`their_row` and `our_row`, `same_id` and `same_rsid`, and those that `alleles.py` describes. It holds no text, which
+would take most of the memory of a large study.
 """
 
 from enum import StrEnum
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -23,6 +25,8 @@ _CHANCE_MULTIPLE = 5
 """Nor are they trusted if they coincide less than about this many times as often as by chance."""
 _OTHER_NAMING = 0.8
 """Two sets of ids are of different kinds if their shares of rsIDs differ by more than this."""
+_PAIRS_AT_ONCE = 500_000
+"""Ids and alleles are compared for this many pairs at a time."""
 
 
 class MatchedBy(StrEnum):
@@ -87,8 +91,10 @@ def _refuse_other_naming(theirs: pl.Series, ours: pl.Series, n_matched: int, sou
 
 def take_rows(table: pl.DataFrame, index: pl.Series) -> pl.DataFrame:
     """table[index], without first copying a long table that was read in pieces into one."""
-    if table.n_chunks() == 1:
+    if table.n_chunks() == 1 or index.is_empty():
         return table[index]
+    first, last = cast(int, index.min()), cast(int, index.max())
+    table, index = table[first : last + 1], index - first
     chosen = table.filter(row_mask(index, len(table)))
     return chosen if len(chosen) == len(index) and index.is_sorted() else chosen[index.rank("dense") - 1]
 
@@ -127,19 +133,30 @@ def _equal_rows(theirs: pl.Series, ours: pl.Series) -> pl.DataFrame:
     return left.join(right, on="key").select("their_row", "our_row").collect()
 
 
-def _compared(rows: pl.DataFrame, theirs: Variants, ours: Variants) -> pl.DataFrame:
-    """Pairs of rows with each side's alleles and frequency, and the comparison of those."""
-    described = ["id", "effect_allele", "other_allele", "frequency"]
-    left = take_rows(theirs.select(described), rows["their_row"])
+def described(pairs: pl.DataFrame, theirs: Variants, ours: Variants) -> pl.DataFrame:
+    """The pairs with each side's id, alleles and frequency."""
+    columns = ["id", "effect_allele", "other_allele", "frequency"]
+    left = take_rows(theirs.select(columns), pairs["their_row"])
     left.columns = ["their_id", "their_effect", "their_other", "their_frequency"]
-    right = ours.select(described)[rows["our_row"]]
+    right = take_rows(ours.select(columns), pairs["our_row"])
     right.columns = ["our_id", "our_effect", "our_other", "our_frequency"]
+    return pairs.with_columns(*left, *right)
+
+
+def _compared(rows: pl.DataFrame, theirs: Variants, ours: Variants) -> pl.DataFrame:
+    """Pairs of rows with each side's frequency, and the comparison of their ids and alleles."""
     same_id = (pl.col("their_id") == pl.col("our_id")).fill_null(False)
-    return alleles.compare(rows.hstack(left).hstack(right).with_columns(same_id=same_id).drop("our_id"))
+    same_rsid = same_id & pl.col("their_id").str.starts_with("rs")
+
+    def compare(part: pl.DataFrame) -> pl.DataFrame:
+        pairs = described(part, theirs, ours).with_columns(same_id=same_id, same_rsid=same_rsid)
+        return alleles.compare(pairs.drop("their_id", "our_id"))
+
+    return pl.concat(map(compare, rows.iter_slices(_PAIRS_AT_ONCE) if len(rows) else [rows]))
 
 
 def _confirmed_by_rsids(pairs: pl.DataFrame) -> bool:
-    return bool(2 * (pairs["same_id"] & pairs["their_id"].str.starts_with("rs")).sum() > len(pairs))
+    return bool(2 * pairs["same_rsid"].sum() > len(pairs))
 
 
 def _could_be_chance(pairs: pl.DataFrame, theirs: Variants, ours: Variants) -> bool:
