@@ -144,6 +144,16 @@ def test_category_evidence_and_its_gradient(linked):
     assert fitted.gradients.sum(axis=0) == pytest.approx(differences, abs=0.01)
 
 
+def test_many_useless_annotations_are_not_fitted_to_a_few_large_effects():
+    rng, ld = np.random.default_rng(0), ld_of(*[np.eye(100)] * 60)
+    z = rng.normal(size=6000) * np.where(rng.random(6000) < 0.02, 6, 1.2)
+    useless = {f"c{k}": rng.random(6000) < 0.1 for k in range(96)}
+    annotations = Annotations.from_frame({"id": ld.variants["id"], **useless})
+    found = enrich_categories(study_of(ld.variants, n=100_000, z=z), ld=ld, annotations=annotations, workers=ONE)
+    assert found.categories["coefficient"].std() < 0.2  # Fitted freely, they have 0.36.
+    assert found.heritability.mean == pytest.approx((z**2 - 1).sum() / 100_000, rel=0.07)
+
+
 def test_the_mhc_is_left_out(unlinked):
     study, ld, _ = unlinked
     variants = ld.variants.with_columns(pl.col("pos") + 24_000_000, chrom=pl.lit("6"))

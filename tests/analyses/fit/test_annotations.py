@@ -210,6 +210,7 @@ def test_the_sparse_posterior_matches_enumeration():
     found = sparse_posterior(information @ estimate, information, sd, 2000, np.random.default_rng(0))
     assert found.mean.ravel() == pytest.approx(np.average(means, 0, weights), abs=0.04)
     assert found.draws.mean(axis=0) == pytest.approx(found.mean, abs=0.04)
+    assert found.inclusion == pytest.approx(np.average(list(product([0, 1], repeat=2)), 0, weights), abs=0.04)
 
 
 def test_nearly_collinear_annotations_are_told_apart_when_the_data_are_ample():

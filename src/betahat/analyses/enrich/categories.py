@@ -29,9 +29,10 @@ from betahat.errors import InputError
 from betahat.kernels.lapack import inverse_factor
 from betahat.parallel import Workers, single_threaded_blas
 from betahat.stats.intervals import Interval
+from betahat.stats.sparse_normal import sparse_posterior
 
 COEFFICIENT_SD = 2.0
-"""A category's coefficient has a normal prior with this sd, which keeps one with no signal from going to −∞."""
+"""The prior sd of the coefficient of a category that is sure to matter. Others have less; see `_prior_variances`."""
 
 _INTERCEPT_SD = 4.0
 """A source's intercept has a normal prior with this sd about its starting value."""
@@ -42,6 +43,9 @@ _LONGEST_STEP = 2.0
 _TEMPERING_STEPS = 3
 """The studies' weights follow the coefficients for this many steps, and are then fixed."""
 _MOST_STEPS = 60
+_INCLUSION_DRAWS = 400
+_FEW_ANNOTATIONS = 10
+"""The dispersion's median takes in this many ratios of 1, or a few annotations' own signals would pass for it."""
 _NORMAL_95 = np.array([-1.959964, 1.959964])
 _CONTINUOUS_NOTE = (
     "These annotations are continuous, so the coefficient is for one standard deviation, and the share is that of the "
@@ -116,11 +120,12 @@ def enrich_categories(
 def _posterior_mode(likelihood: CategoryLikelihood, scales: Floats, workers: Workers) -> tuple[Floats, Floats, bool]:
     """Return the mode, found by Fisher scoring with step halving; its covariance; and whether it was reached."""
     prior_mean = likelihood.start
-    prior_precision = np.r_[[_INTERCEPT_SD] * likelihood.n_sources, COEFFICIENT_SD * scales] ** -2
     longest_steps = _LONGEST_STEP * np.r_[np.ones(likelihood.n_sources), scales]
     coefficients = prior_mean
     likelihood.temper(coefficients)
     current = likelihood.at(coefficients)
+    prior_variances = _prior_variances(current, COEFFICIENT_SD * scales)
+    prior_precision = 1 / np.r_[[_INTERCEPT_SD**2] * likelihood.n_sources, prior_variances]
     step_length = 1.0
     for n_steps in range(1, _MOST_STEPS + 1):
         gradient = current.gradients.sum(axis=0) - prior_precision * (coefficients - prior_mean)
@@ -143,6 +148,27 @@ def _posterior_mode(likelihood: CategoryLikelihood, scales: Floats, workers: Wor
         workers.progress("Partitioning heritability", n_steps, None)
     workers.progress("Partitioning heritability", n_steps, n_steps)
     return coefficients, _sandwich_covariance(current, prior_precision), converged
+
+
+def _prior_variances(at_start: Derivatives, slab_sd: Floats) -> Floats:
+    """Return each coefficient's slab variance, times the probability that it is not 0 if an unknown share of them are.
+
+    Where a few variants hold much of the heritability, any large set of annotations can be fitted to single those out.
+    The blocks' gradients then vary more than the information says. So the score tests that give those probabilities are
+    tempered by this dispersion, and the variances are divided by it, which moves the mode as tempering would.
+    """
+    n_sources = len(at_start.information) - len(slab_sd)
+    intercepts, categories = slice(n_sources), slice(n_sources, None)
+    information = at_start.information
+    slopes = np.linalg.solve(information[intercepts, intercepts], information[intercepts, categories])
+    gradients = at_start.gradients[:, categories] - at_start.gradients[:, intercepts] @ slopes
+    net = information[categories, categories] - information[categories, intercepts] @ slopes
+    ratios = len(gradients) * gradients.var(axis=0) / net.diagonal().clip(1e-300)
+    dispersion = max(np.median([*ratios, *np.ones(_FEW_ANNOTATIONS)]), 1)
+    score = gradients.sum(axis=0)
+    rng = np.random.default_rng(0)
+    posterior = sparse_posterior(score / dispersion, net / dispersion, slab_sd[None], _INCLUSION_DRAWS, rng)
+    return posterior.inclusion * slab_sd**2 / dispersion
 
 
 def _sandwich_covariance(at_mode: Derivatives, prior_precision: Floats) -> Floats:
