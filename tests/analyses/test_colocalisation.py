@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from scipy.linalg import block_diag
 from scipy.special import softmax
 
 from betahat import InputError, fit_traits, write_ld, write_ssf
-from betahat.analyses.multitrait.colocalisation import HYPOTHESES, is_regional
+from betahat.analyses.multitrait.colocalisation import HYPOTHESES, Colocaliser, is_regional
 from betahat.inference.multitrait import ColocalisationState
 from betahat.model.evidence.decorrelation import Decorrelation, decorrelated_evidence, power
 from betahat.model.evidence.study import whitened_source
@@ -128,8 +129,30 @@ def test_assumptions_and_a_lost_lead_are_noted():
     gwas, other = studies_with(ld, {10: 15}, {30: 0.5})
     other = replace(other, table=other.table.filter(pl.col("id") != "snp11").with_columns(n=50_000.0))
     notes = " ".join(fit_traits(gwas, other, ld=ld, max_iterations=20).notes)
-    assert "gwas, snp11, was left out" in notes
+    assert "gwas, snp11, was not used" in notes
     assert "taken to share none" in notes
+
+
+def test_causes_that_only_the_panel_has_are_not_taken_for_their_one_tag():
+    """The GWAS has every tenth variant, so snp21 is the best tag of both causes. Alone, it would seem to be shared."""
+    ld = ld_of(R)
+    gwas, eqtl = studies_with(ld, {17: 15}, {23: 15})
+    gwas = replace(gwas, table=gwas.table[[0, 10, 20, 30, 39]])
+    result = fit_traits(gwas, eqtl, ld=ld, coverage=0.9, workers=SERIAL)
+    assert result.hypotheses["distinct"][0] > 0.5
+    for fit, cause in zip(result.fits.values(), ["snp18", "snp24"], strict=True):
+        assert cause in fit.credible_sets["id"]
+        assert (fit.coverage, fit.variants["weight"].count()) == (0.9, 5)
+
+
+def test_a_signal_is_judged_by_one_effect_in_each_draw():
+    """Every draw has the lead, which is shared, and a second effect in LD with it, which is not."""
+    ld = ld_of(R)
+    fit = SimpleNamespace(
+        variants=ld.variants.with_columns(pip=1.0), loci=pl.DataFrame({"locus": 1, "lead": "snp11", "lead_pip": 1.0})
+    )
+    draws = [[np.array([8, 10])] * 4, [np.array([10])] * 4]
+    assert Colocaliser(ld, {"a": fit, "b": fit}, draws).by_signal()["shared"].to_list() == [1, 1]
 
 
 def test_only_a_few_megabases_are_a_region():

@@ -147,6 +147,10 @@ def test_bad_settings_of_ld(ld_text, status, message):
     assert message in run("check", "--sumstats", Path("whole/a.tsv"), "--ld", ld_text, status=status)
 
 
+def test_the_ld_of_one_study_takes_settings():
+    assert "only those take settings" in run("check", "--sumstats", "whole/a.tsv,ld=whole/ld,people=9", status=1)
+
+
 @pytest.mark.parametrize(
     ("lists", "named"),
     [

@@ -27,6 +27,11 @@ def fit():
     return replace(made_up_fit(), lead_ld=lead_ld, genes=GENES, data=FitData(None, [], {}, [], None))
 
 
+def with_peak(fit, variant):
+    strength = pl.when(pl.col("id") == variant).then(9.0).otherwise("neg_log10_p")
+    return replace(fit, variants=fit.variants.with_columns(neg_log10_p=strength))
+
+
 def points(axes, colour):
     return np.vstack([line.get_xydata() for line in axes.lines if line.get_color() == colour])
 
@@ -68,6 +73,8 @@ def test_an_unresolved_peak_is_marked_named_and_coloured(fit):
     regions = pl.DataFrame([region | {"loci": 1, "status": "partly resolved", "unresolved": "snp90,snp91"}])
     lead_ld = pl.DataFrame({"lead": "snp90", "id": ["snp90", "snp91"], "r2": [1.0, 0.6]})
     fit = replace(fit, regions=regions, lead_ld=lead_ld)
+    assert "BELOW" not in texts(betahat.plot_manhattan(fit).axes[0])  # It is significant only in another study.
+    fit = with_peak(fit, "snp90")
     assert "BELOW" in texts(betahat.plot_manhattan(fit).axes[0])
     assert points(betahat.plot_locus(fit, "snp90").axes[0], LD_COLOURS[3])[:, 0] == pytest.approx([0.455])
     (section,) = [section for section in betahat.fit_page(fit).sections if section.title == "Regions"]
@@ -137,7 +144,7 @@ def test_a_peak_with_no_locus_is_labelled_and_listed(fit):
         orient="row",
     )
     members = fit.variants[67:69].select("id", "other_allele", "pip", locus=1)
-    page = betahat.fit_page(replace(fit, regions=regions, credible_sets=members))
+    page = betahat.fit_page(replace(with_peak(fit, "snp390"), regions=regions, credible_sets=members))
     assert texts(page.plots()["manhattan"].figure.axes[0])[-1] == "snp390"
     assert [len(section.elements) for section in page.sections if section.title in ("Credible sets", "Regions")] == [
         1,

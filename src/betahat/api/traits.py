@@ -30,6 +30,7 @@ def fit_traits(
     error_correlation: ArrayLike | None = None,
     colocalise: bool | None = None,
     shared_prior: float | None = None,
+    coverage: float = 0.95,
     build: str | None = None,
     workers: Workers | None = None,
 ) -> TraitsFit:
@@ -53,6 +54,7 @@ def fit_traits(
             this is done under MCMC if the variants that all the traits have cover at most 5 Mb.
         shared_prior: To colocalise, the prior probability that a variant affects both of two traits. It is coloc's
             p12, and by default 1e-5. That of one trait alone is 1e-4, which it may not exceed.
+        coverage: The probability with which each credible set holds an effect.
         build: The genome build, as for `fit`.
         workers: Threads, progress reports and checkpoints; see `Workers`.
 
@@ -101,6 +103,7 @@ def fit_traits(
         error_correlation=error_correlation,
         colocalise=colocalise,
         shared_prior=shared_prior,
+        coverage=coverage,
         workers=workers,
     )
     return replace(result, fits={name: replace(fit, build=build) for name, fit in result.fits.items()})

@@ -59,14 +59,7 @@ _SMALL_FIT = 100_000
     help="Further starts for vb, of which the best ELBO is kept.",
 )
 @options.option("--exact-ld", is_flag=True, help="The LD is in-sample, so make no allowance for LD mismatch.")
-@options.option(
-    "--coverage",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.95,
-    show_default=True,
-    metavar="P",
-    help="The probability that each credible set holds an effect.",
-)
+@options.coverage
 @options.seed
 @long_job
 def fit(

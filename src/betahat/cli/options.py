@@ -32,6 +32,13 @@ FILE = click.Path(path_type=Path)
 """A file to read. Its reader reports a missing one, with the exit status of any other bad input."""
 _NUMBER = re.compile(r"[-+]?\d+(,\d{3})*(\.\d*)?([eE][-+]?\d+)?")
 _BEFORE_KEY = re.compile(r",\s*(?=\w+=)")
+_LD_KEYS: dict[str, click.ParamType] = {
+    "people": click.IntRange(1),
+    "variants": FILE,
+    "frequencies": click.STRING,
+    "counted": click.Choice(["listed", "minor"]),
+    "shrink": click.FLOAT,
+}
 
 
 class _Option(click.Option):
@@ -100,15 +107,13 @@ class StudyFile:
 
 def ld_settings(text: str) -> tuple[str, dict[str, Any]]:
     """Split --ld into its path and the KEY=VALUE settings that follow it, which are arguments of `import_ld`."""
-    kinds: dict[str, click.ParamType] = {"people": click.IntRange(1), "variants": FILE, "frequencies": click.STRING}
-    kinds |= {"counted": click.Choice(["listed", "minor"]), "shrink": click.FLOAT}
     path, *facts = [text] if Path(text).exists() else _BEFORE_KEY.split(text)
     settings = {}
     for key, _, value in (fact.partition("=") for fact in facts):
-        if key not in kinds or key in settings or not value:
-            raise click.UsageError(f"--ld: found {key}={value}, expected each of {'=, '.join(kinds)}= at most once")
+        if key not in _LD_KEYS or key in settings or not value:
+            raise click.UsageError(f"--ld: found {key}={value}, expected each of {'=, '.join(_LD_KEYS)}= at most once")
         try:
-            settings[key] = kinds[key](value.replace(",", "") if key == "people" else value)
+            settings[key] = _LD_KEYS[key](value.replace(",", "") if key == "people" else value)
         except click.BadParameter as error:
             raise click.UsageError(f"--ld: {key}: {error.message}") from error
     return path, settings
@@ -127,6 +132,8 @@ class _StudyFileType(click.ParamType):
                 self.fail(f"{path}: give {key}= once, with a value", param, ctx)
             if key in ("name", "ld", "chain"):
                 study[key] = text
+            elif key in _LD_KEYS and "ld" in study:
+                study["ld"] += f",{key}={text}"
             elif key == "overlap":
                 study[key] = float(text.replace(",", "")) if _NUMBER.fullmatch(text) else text.lower()
                 if study[key] not in ("none", "inside") and not (text[0].isdigit() and isinstance(study[key], float)):
@@ -296,9 +303,9 @@ def sumstats(required: bool = False, chain_too: bool = True) -> Decorator:
         multiple=True,
         required=required,
         help="GWAS summary statistics, as downloaded; repeat it for each study. Settings may follow the file "
-        "name, after commas: n=5000, cases= and controls=, name=, ld=PATH for another ancestry, chain=FILE for "
-        "another genome build, overlap=none, inside or a number for the samples known to be shared with the cohort, "
-        "or the column that holds a quantity, as in beta=EFFECT.",
+        "name, after commas: n=5000, cases= and controls=, name=, ld=PATH for another ancestry, followed by any "
+        "settings of --ld, chain=FILE for another genome build, overlap=none, inside or a number for the samples known "
+        "to be shared with the cohort, or the column that holds a quantity, as in beta=EFFECT.",
     )
     lists = (_variant_lists, _lists_to_studies) if required else ()
     return together(files, chain, _with_chain, *lists) if chain_too else together(files, *lists)
@@ -336,6 +343,14 @@ def inference(default: str | None = None) -> Decorator:
     return choice("--inference", "mcmc vb", text if default else f"{text}  [default: mcmc; vb in IGESS]", default)
 
 
+coverage = option(
+    "--coverage",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    metavar="P",
+    help="The probability that each credible set holds an effect.",
+)
 max_iterations = option(
     "--max-iterations", type=click.IntRange(1), metavar="N", help="Stop after N iterations, even if not converged."
 )

@@ -33,6 +33,7 @@ from betahat.cli.record import with_run
     metavar="R",
     help="For two traits, the correlation of null z-scores from shared samples.  [default: estimated]",
 )
+@options.coverage
 @options.option("--chains", type=click.IntRange(1), metavar="N", help="The number of MCMC chains.")
 @options.max_iterations
 @options.build

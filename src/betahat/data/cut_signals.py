@@ -15,6 +15,23 @@ _REACH = 250_000
 _STRENGTH = pl.col("log_p") / -np.log(10)
 IS_SIGNIFICANT = _STRENGTH > GENOME_WIDE
 """Which rows of a study's table are genome-wide significant."""
+_SAMPLED_ROWS = 1000
+"""About this many other rows help to tell whether a study is on the reference's genome build."""
+
+
+def significant_variants(table: pl.DataFrame, reference: Variants) -> Variants:
+    """Return a study's significant rows, placed on the reference's genome build.
+
+    Those that the reference lacks keep their own positions, unless its other variants show that the builds differ.
+    """
+    rows = pl.concat([table.filter(IS_SIGNIFICANT), table.gather_every(1 + len(table) // _SAMPLED_ROWS)])
+    named = reference.filter(pl.col("id").is_in(rows["id"].implode()), pl.col("id") != ".")
+    places = named.select("id", ours=pl.struct("chrom", "pos")).unique("id", keep="none")
+    rows = rows.join(places, "id", "left", maintain_order="left")
+    ours = pl.col("ours").struct
+    has_moved = rows.select((pl.col("pos") != ours["pos"]).mean() > 0.5).item()
+    placed = rows.with_columns(ours[name] if has_moved else pl.coalesce(ours[name], name) for name in ("chrom", "pos"))
+    return placed.drop("ours").filter(IS_SIGNIFICANT, pl.col("pos") > 0).unique(maintain_order=True)
 
 
 def associated_stretches(significant: Variants, chosen: Variants) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from betahat.arguments import check_type
 from betahat.data.column_names import CHROM, ID, POS, find_column, listing, require_column
-from betahat.data.cut_signals import IS_SIGNIFICANT, associated_stretches, cut_signal
+from betahat.data.cut_signals import associated_stretches, cut_signal, significant_variants
 from betahat.data.dropped import DropReason
 from betahat.data.genotypes import Genotypes
 from betahat.data.ld.reference import LD
@@ -128,8 +128,8 @@ class VariantLists:
             for argument, given, finder, keeps_listed, reason in arguments
             if given is not None
         ]
-        self._significant: Variants | None = None
-        """The variants whose associations widen the regions, once `add_flanks` has found them."""
+        self._widening: Sequence[Study] = ()
+        """The studies whose associations widen the regions; see `add_flanks`."""
 
     @classmethod
     def around(cls, variants: Variants, regions: PathOrFrame) -> "VariantLists":
@@ -145,9 +145,8 @@ class VariantLists:
         A fit needs this, since it gives the signal of a cause that it cannot see to the tags that it can. The other
         lists hold in the flanks too.
         """
-        if studies and any(each.reason is DropReason.OUTSIDE_REGIONS for each in self.each):
-            tables = [study.table.filter(IS_SIGNIFICANT).select("id", "chrom", "pos") for study in studies]
-            self._significant = pl.concat(tables)
+        if any(each.reason is DropReason.OUTSIDE_REGIONS for each in self.each):
+            self._widening = studies
 
     def __bool__(self) -> bool:
         return bool(self.each)
@@ -165,8 +164,9 @@ class VariantLists:
             each.require_any(kept, variants, name)
             if each.reason is not DropReason.OUTSIDE_REGIONS:
                 allowed &= listed == each.keeps_listed
-        if self._significant is not None:
-            significant = variants.filter(allowed & _shared(variants, self._significant))
+        if self._widening:
+            significant = pl.concat(significant_variants(study.table, variants) for study in self._widening)
+            significant = significant.filter(~_shared(significant, variants.filter(~allowed)))
             kept |= allowed & in_regions(associated_stretches(significant, variants.filter(kept)), variants)
         return kept
 
@@ -196,7 +196,7 @@ class VariantLists:
         return replace(study, table=table.filter(kept), reading=reading)
 
     def _flanks_note(self, reference: Variants | None) -> list[str]:
-        if self._significant is None or reference is None:
+        if not self._widening or reference is None:
             return []
         regions = next(each for each in self.each if each.reason is DropReason.OUTSIDE_REGIONS)
         n_beyond = np.count_nonzero(~regions.find_listed(reference))

@@ -130,10 +130,11 @@ def _loci(fit: Fit) -> list[str]:
     if fit.loci.is_empty():
         with_set = f" with a {set_name(fit)}" if fit.has_credible_sets else ""
         return [f"No signal could be narrowed to a locus{with_set}.", *_unresolved(fit)]
-    return [f"{_loci_found(fit)} {_variants_found(fit)}", _strongest_locus(fit), *_tagged(fit), *_unresolved(fit)]
+    return [f"{_loci_found(fit)} {_variants_found(fit)}", _strongest_locus(fit), *if_tagged(fit), *_unresolved(fit)]
 
 
-def _tagged(fit: Fit) -> list[str]:
+def if_tagged(fit: Fit) -> list[str]:
+    """Say that the loci may lack their causes, if the variants are only as dense as an array's."""
     if not fit.tagged:
         return []
     return ["The variants are only as dense as an array's, so a locus is a tagged signal and may lack its cause."]

@@ -20,7 +20,7 @@ from betahat.report.canvas import (
     without_mathtext,
 )
 from betahat.report.colocalisation import colocalisation_findings, colocalisation_section
-from betahat.report.fit_findings import cautions, with_intervals
+from betahat.report.fit_findings import cautions, if_tagged, with_intervals
 from betahat.report.fit_methods import inference_sentence
 from betahat.report.fit_page import manhattan_caption
 from betahat.report.genome_plots import plot_manhattan
@@ -132,7 +132,8 @@ def traits_page(result: TraitsFit) -> Page:
         "affect any of several groups of the traits, and the groups' shares and the effects' covariance were learnt. "
         f"{inference_sentence(fits[0])}"
     )
-    return Page("Several traits", _findings(result), sections, [*cautions(fits[0]), *result.notes], methods=methods)
+    findings = [*_findings(result), *if_tagged(fits[0])]
+    return Page("Several traits", findings, sections, [*cautions(fits[0]), *result.notes], methods=methods)
 
 
 def _regional_page(result: TraitsFit, signals: pl.DataFrame, hypotheses: pl.DataFrame) -> Page:
@@ -143,7 +144,7 @@ def _regional_page(result: TraitsFit, signals: pl.DataFrame, hypotheses: pl.Data
         Section("Loci", _loci(result)),
         dropped_section(result.dropped),
     ]
-    findings = [_opening(result), *colocalisation_findings(signals, hypotheses)]
+    findings = [_opening(result), *colocalisation_findings(signals, hypotheses), *if_tagged(fits[0])]
     methods = (
         f"Using {PROGRAM}, we colocalised {listed(list(result.fits))} at {count(len(result.variants), 'variant')}, by "
         "regression with summary statistics (Zhu and Stephens 2017). The prior was of coloc's form, with any number of "
@@ -168,9 +169,12 @@ def _loci(result: TraitsFit) -> list[Element]:
 
 
 def _opening(result: TraitsFit) -> str:
+    variants = next(iter(result.fits.values())).variants
+    n_typed = variants["weight"].count() if "weight" in variants else len(variants)
+    untyped = f", and {len(variants) - n_typed:,} more of the LD" if n_typed < len(variants) else ""
     return (
         f"{count(len(result.fits), 'trait was', 'traits were')} fitted together, at the "
-        f"{count(len(result.variants), 'variant')} that they all have."
+        f"{count(n_typed, 'variant')} that they all have{untyped}."
     )
 
 

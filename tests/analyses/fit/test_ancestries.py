@@ -31,6 +31,20 @@ def test_neither_ancestry_loses_ld_at_the_others_cuts_or_variants():
     np.testing.assert_array_equal(dense(reblock(second, common)[0]), dense(second))
 
 
+def test_a_signal_of_the_second_ancestry_alone_adds_no_heritability_and_widens_both_regions():
+    second = ld_of(np.eye(600), people=500)
+    z = np.where(np.arange(600) == 300, 40.0, 0.0)
+    first = second.take(z == 0)
+    studies = [
+        replace(study_of(first.variants, "first", z=np.random.default_rng(0).normal(size=599)), ld=first),
+        replace(study_of(second.variants, "second", z=z), ld=second, overlap="none"),
+    ]
+    options = betahat.FitOptions(chains=1, max_iterations=300)
+    fit = betahat.fit(studies, regions="1:290000-310000", options=options, workers=SERIAL)
+    assert fit.heritability.high < 0.02  # The second's is 0.14.
+    assert (len(fit.variants), len(fit.ancestries["first"])) == (501, 500)
+
+
 @pytest.fixture(scope="module")
 def studies():
     return [replace(study, ld=betahat.build_ld(panel)) for study, panel in two_ancestry_data()]

@@ -100,6 +100,24 @@ def test_every_significant_association_is_in_a_region():
     assert fit.tagged
 
 
+@pytest.mark.parametrize("shift", [0, 10**7])
+def test_an_association_that_the_ld_lacks_or_that_only_a_later_study_has_is_in_a_region(shift):
+    """The LD lacks snp12, beside a weaker signal, snp51, which is alone, and snp100, which is beyond its end."""
+    pos = np.r_[20_000 * np.arange(1, 100), 5_000_000]
+    whole = placed(ld_of(np.eye(100)), pos)
+    first, second = np.zeros((2, 100))
+    first[[10, 11, 50, 99]] = 9, 12, 8, 8
+    second[[13, 80, 81]] = 20, 9, 8
+    variants = whole.variants.with_columns(pl.col("pos") + shift)
+    studies = [replace(study_of(variants, name, z=z), overlap="none") for name, z in (("a", first), ("b", second))]
+    ld = whole.take(~np.isin(np.arange(100), [11, 50, 99]))
+    fit = betahat.fit(studies, ld=ld, options=betahat.FitOptions(chains=1, max_iterations=200))
+    found = fit.regions.select("start", "status", "unresolved").rows()
+    in_ld = [(pos[10], "resolved", None), (pos[80], "unresolved", "snp81")]
+    lacking = [(pos[10], "partly resolved", "snp12"), (pos[50], "unresolved", "snp51")]
+    assert found == (in_ld if shift else [*lacking, in_ld[1]])  # On another build, those cannot be placed.
+
+
 @pytest.mark.parametrize(("signs", "unresolved"), [([1, 1, 1, 1], None), ([1, 1, -1, -1], "snp5")])
 def test_several_loci_account_for_an_association_together_only_if_their_effects_add_up(signs, unresolved):
     """Four signals each give some variants a quarter of their z. If they cancel, those have a diffuse signal."""

@@ -45,7 +45,9 @@ def fine_map(model: Model, posterior: Posterior, per_allele: Floats, workers: Wo
     posterior = replace(posterior, pip=shared[None], fdr=np.where(shared == pip, posterior.fdr[0], 1 - shared)[None])
     variants = variant_table(model, posterior, per_allele, neg_log10_p)
     members = set_members(variants, sets, proxies, neighbours, method)
-    regions, region_of_locus = find_regions(variants, members, posterior.mean[0], neighbours)
+    given = model.inputs.significant
+    significant = [given[study.name] for study in model.studies if study.name in given]
+    regions, region_of_locus = find_regions(variants, members, posterior.mean[0], neighbours, significant)
     return FineMapping(
         variants[genome_order(variants)] if model.inputs.union else variants,
         locus_table(members).join(region_of_locus, "locus", maintain_order="left"),

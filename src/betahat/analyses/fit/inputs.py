@@ -33,6 +33,7 @@ from betahat.analyses.signs import recover_signs
 from betahat.analyses.verdicts import StudyVerdict
 from betahat.arrays import Floats, Indices
 from betahat.data.cohort import Cohort
+from betahat.data.cut_signals import significant_variants
 from betahat.data.dropped import Dropped, DropReason, dropped
 from betahat.data.genotypes import Genotypes
 from betahat.data.harmonise.align import align
@@ -76,6 +77,7 @@ class FitInputs:
         screening: Which variants' evidence in the whole cohort is unreliable.
         typed: If only some variants get score weights, which: the cohort's own, or else those that a study has.
         mixed_log_p: The mixed model's tests of a cohort with relatives, if they were made to measure an overlap.
+        significant: Without a cohort, each study's significant rows as given, even those that are not fitted.
     """
 
     variants: Variants
@@ -91,6 +93,7 @@ class FitInputs:
     screening: Screening | None = None
     typed: NDArray[np.bool_] | None = None
     mixed_log_p: Floats | None = None
+    significant: dict[str, Variants] = field(default_factory=dict)
 
     @property
     def trait(self) -> str:
@@ -244,6 +247,7 @@ def _studies_alone(studies: Sequence[Study], given: LD | None, with_untyped: boo
 
     studies = [with_ld_only_if_other(study) for study in studies]
     ld = across_ancestries(ld, studies, workers)
+    significant = {study.name: significant_variants(study.table, ld.variants) for study in studies}
     aligned = _aligned(studies, ld.variants, workers)
     aligned = tuple(sorted(aligned, key=lambda study: not study.signed))
     _check_studies_inform_first(aligned)
@@ -258,8 +262,8 @@ def _studies_alone(studies: Sequence[Study], given: LD | None, with_untyped: boo
         aligned = tuple(
             replace(study, table=shared.hstack(own)) for study, own in zip(aligned, statistics, strict=True)
         )
-    typed = typed[kept]
-    return FitInputs(ld.variants, ld.bounds, None, ld, aligned, dropped=left_out, typed=None if typed.all() else typed)
+    scored = None if typed[kept].all() else typed[kept]
+    return FitInputs(ld.variants, ld.bounds, None, ld, aligned, dropped=left_out, typed=scored, significant=significant)
 
 
 def _check_studies_inform_first(studies: Sequence[Study]) -> None:

@@ -12,6 +12,7 @@ from betahat.arrays import Floats, Indices
 from betahat.data.genotypes import Genotypes
 from betahat.data.ld.reference import LD
 from betahat.kernels import UNIT
+from betahat.stats.p_values import GENOME_WIDE
 
 LEAST_R2 = 0.2
 """A variant whose r² with the lead is lower has no row."""
@@ -39,16 +40,18 @@ def has_enough_carriers(frequency: Floats, n_samples: int) -> np.ndarray:
 
 
 def unresolved_peaks(variants: pl.DataFrame, regions: pl.DataFrame) -> pl.DataFrame:
-    """Return each region's strongest association that no locus accounts for, as chrom, start, end and lead."""
+    """Return each region's strongest association that no locus accounts for, as chrom, start, end and lead.
+
+    `variants` is the fit's table. An association that only another study has, or that was not fitted, is left out.
+    """
     leads = regions["unresolved"].drop_nulls().str.split(",").list.first()
-    peaks = variants.select("chrom", start="pos", end="pos", lead="id").filter(pl.col("lead").is_in(leads.implode()))
-    return peaks.unique("lead", keep="first", maintain_order=True)
+    peaks = variants.filter(pl.col("id").is_in(leads.implode()), pl.col("neg_log10_p") > GENOME_WIDE)
+    return peaks.select("chrom", start="pos", end="pos", lead="id").unique("lead", keep="first", maintain_order=True)
 
 
-def lead_ld(inputs: FitInputs, loci: pl.DataFrame, regions: pl.DataFrame | None = None) -> pl.DataFrame:
-    """Return `Fit.lead_ld` for the loci and the regions' unresolved peaks. A cohort's LD comes before a panel's."""
-    if regions is not None:
-        loci = pl.concat([loci, unresolved_peaks(inputs.variants, regions)], how="diagonal_relaxed")
+def lead_ld(inputs: FitInputs, *leads: pl.DataFrame) -> pl.DataFrame:
+    """Return `Fit.lead_ld` for tables of loci and of unresolved peaks. A cohort's LD comes before a panel's."""
+    loci = pl.concat(leads, how="diagonal_relaxed")
     variants = inputs.variants.select("id", "chrom", "pos").with_row_index("row")
     pairs = [pl.DataFrame(schema={"lead": pl.String, "id": pl.String, "r2": pl.Float64})]
     for (chrom,), on_chromosome in loci.drop_nulls(["chrom", "start"]).group_by("chrom", maintain_order=True):

@@ -5,35 +5,49 @@ a quarter of the variant's own χ², and so half of its z-score. −log p stands
 The loci of an LD block also account for a variant if their effects together give it half of its z-score.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from betahat.analyses.fit.loci import GENOME_ORDER
 from betahat.analyses.fit.neighbours import Neighbours
 from betahat.arrays import Floats, Indices
 from betahat.data.harmonise.candidates import take_rows
+from betahat.data.variants import Variants, labels
 from betahat.stats.p_values import GENOME_WIDE
 
 _ACCOUNTED_SHARE = 0.25
 """The share of a variant's χ² that a signal must explain to account for it."""
 _REGION_GAP = 250_000
 """Signals are in one region if no more than this many bases lie between their variants."""
+_NOTABLY_STRONGER = math.log10(20)
+"""A variant that was not fitted is an association of its own if its −log₁₀ p is this far above its neighbours'."""
 
 _SIGNAL_SCHEMA = {"locus": pl.UInt32(), "unresolved": pl.String(), "row": pl.List(pl.Int64)}
 
 
 def find_regions(
-    variants: pl.DataFrame, members: pl.DataFrame, effects: Floats, neighbours: Neighbours
+    variants: pl.DataFrame,
+    members: pl.DataFrame,
+    effects: Floats,
+    neighbours: Neighbours,
+    significant: Sequence[Variants] = (),
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return `Fit.regions`, and a table of each `locus` with its `region`.
 
-    `members` is from `set_members`, and `effects` has every variant's posterior mean standardised effect.
+    `members` is from `set_members`, and `effects` has every variant's posterior mean standardised effect. `significant`
+    has each study's significant rows as given, with the reported study's first.
     """
     signals = pl.DataFrame(list(_signals(variants, members, effects, neighbours)), _SIGNAL_SCHEMA, orient="row")
     points = signals.with_row_index("signal").explode("row").drop_nulls("row")
     points = points.hstack(take_rows(variants.select("id", "chrom", "pos", "neg_log10_p", "pip"), points["row"]))
+    for number, rows in enumerate(significant):  # Another study's p-values are not to be compared with the first's.
+        missed = _missed(rows, variants, points, margin=math.inf if number else _NOTABLY_STRONGER)
+        missed = missed.with_row_index("signal", len(signals) + len(points)).with_columns(unresolved="id")
+        points = pl.concat([points, missed], how="diagonal_relaxed")
     points = points.with_columns(start=pl.min("pos").over("signal"), end=pl.max("pos").over("signal"))
     points = points.sort(*GENOME_ORDER, "signal", nulls_last=True)
     gap = pl.col("start") - pl.col("end").cum_max().shift().over("chrom")
@@ -61,6 +75,33 @@ def find_regions(
     )
     regions = regions.sort("region").select(pl.exclude("unresolved"), status.alias("status"), "unresolved")
     return regions, points.select("locus", "region").drop_nulls().unique()
+
+
+def _missed(significant: Variants, variants: Variants, points: pl.DataFrame, margin: float) -> pl.DataFrame:
+    """Return the leads of a study's associations that lie amid the fitted variants, but that no signal stands for.
+
+    A signal's point stands for a variant within `_REGION_GAP`, unless that variant is stronger by more than `margin`.
+    """
+    rows = significant.select(labels(significant), "chrom", "pos", neg_log10_p=pl.col("log_p") / -math.log(10))
+    rows = rows.join(points, ["chrom", "pos"], "anti")
+    leads = [rows.clear()]
+    for (chrom,), own in rows.sort("neg_log10_p", "pos", descending=True).group_by("chrom", maintain_order=True):
+        fitted = variants.lazy().filter(chrom=chrom).select("pos").collect()["pos"].to_numpy()
+        near = points.filter(chrom=chrom).select("pos", pl.col("neg_log10_p").fill_nan(0).fill_null(0)).to_numpy()
+        pos, strength = own.select("pos", "neg_log10_p").to_numpy().T
+        is_open = _within_gap(pos, np.sort(fitted))
+        for row in np.flatnonzero(is_open).tolist():
+            rivals = near[np.abs(near[:, 0] - pos[row]) <= _REGION_GAP, 1]
+            if is_open[row] and (not len(rivals) or strength[row] > rivals.max() + margin):
+                leads.append(own[row])
+                is_open &= np.abs(pos - pos[row]) > _REGION_GAP
+    return pl.concat(leads)
+
+
+def _within_gap(pos: Floats, sorted_others: Floats) -> NDArray[np.bool_]:
+    return np.searchsorted(sorted_others, pos - _REGION_GAP) < np.searchsorted(
+        sorted_others, pos + _REGION_GAP, "right"
+    )
 
 
 def _signals(

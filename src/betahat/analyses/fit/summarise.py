@@ -9,7 +9,7 @@ import polars as pl
 from betahat.analyses.fit.ancestry_weights import ancestry_weights
 from betahat.analyses.fit.fine_mapping import fine_map
 from betahat.analyses.fit.inputs import FitInputs
-from betahat.analyses.fit.lead_ld import lead_ld
+from betahat.analyses.fit.lead_ld import lead_ld, unresolved_peaks
 from betahat.analyses.fit.results import Fit, FitData, FittedModel
 from betahat.analyses.fit.solve import Model
 from betahat.analyses.fit.structure import structure_parameters
@@ -83,7 +83,7 @@ def summarise(model: Model, posterior: Posterior, workers: Workers = SERIAL) -> 
         diagnostics=posterior.diagnostics,
         notes=tuple(_notes(model, posterior, heritability)),
         data=_data(model),
-        lead_ld=lead_ld(inputs, tables.loci, tables.regions),
+        lead_ld=lead_ld(inputs, tables.loci, unresolved_peaks(tables.variants, tables.regions)),
     )
 
 

@@ -94,7 +94,7 @@ class Colocaliser:
         for trait, own in self.effects.items():
             fit = self.fits[trait]
             leads = _lead_rows(fit)
-            signal = self._nearest_lead(own.variant, leads)
+            signal = self._signal_of_each(own, leads)
             for other, others in self.effects.items():
                 if other == trait:
                     continue
@@ -106,9 +106,10 @@ class Colocaliser:
                     rows.append((trait, locus, *place, other, *holds[:, signal == number].mean(axis=1)))
         return pl.DataFrame(rows, _SIGNAL_SCHEMA, orient="row")
 
-    def _nearest_lead(self, variants: Indices, leads: list[int]) -> Indices:
-        """Return for each variant the number of the lead in strongest LD with it, or −1 if none is in LD.
+    def _signal_of_each(self, effects: _Effects, leads: list[int]) -> Indices:
+        """Return for each effect the number of the lead in strongest LD with it, or −1 if it is in no signal.
 
+        A signal has one effect in a draw at most, which is the one in strongest LD with its lead.
         Counting only a credible set's members would leave out the very draws in which the signal lies elsewhere.
         """
         nearest = np.full(len(self.ld.variants), -1)
@@ -120,7 +121,11 @@ class Colocaliser:
             nearest[span][strength > strongest[span]] = number
             np.maximum(strongest[span], strength, out=strongest[span])
         nearest[leads] = np.arange(len(leads))
-        return nearest[variants]
+        strongest[leads] = np.inf
+        signal = nearest[effects.variant]
+        closest_first = np.argsort(-strongest[effects.variant], kind="stable")
+        _, first = np.unique((effects.draw * (len(leads) + 1) + signal)[closest_first], return_index=True)
+        return np.where(np.isin(np.arange(len(signal)), closest_first[first]), signal, -1)
 
 
 def _lead_rows(fit: Fit) -> list[int]:

@@ -56,15 +56,18 @@ def fit_traits(
     error_correlation: ArrayLike | None = None,
     colocalise: bool | None = None,
     shared_prior: float | None = None,
+    coverage: float = 0.95,
     workers: Workers | None = None,
 ) -> TraitsFit:
     """Fit up to eight traits of one ancestry together. `betahat.fit_traits` documents the arguments."""
     workers = workers or Workers()
-    method = Method(inference=inference, seed=seed, options=FitOptions(chains=chains, max_iterations=max_iterations))
+    options = FitOptions(chains=chains, max_iterations=max_iterations, coverage=coverage)
+    method = Method(inference=inference, seed=seed, options=options)
     with single_threaded_blas():
         traits = prepare_traits(traits, workers)
-        studies, panel, left_out, lost_leads = line_up(traits, ld, workers)
-        inputs = FitInputs(panel.variants, panel.bounds, None, panel, studies, dropped=left_out)
+        inputs, lost_leads = line_up(traits, ld, workers, with_untyped=method.is_calibrated)
+        studies, panel = inputs.studies, inputs.ld
+        assert panel is not None
         regional = _colocalises(panel, method, colocalise, shared_prior)
         chains = chains or (_REGIONAL_CHAINS if regional else _DEFAULT_CHAINS)
         method = replace(method, options=replace(method.options, chains=chains))
@@ -137,6 +140,7 @@ def _solve_regions(
 
 def _starting_correlation(z: Floats, error_correlation: Floats) -> Floats:
     """Estimate the genetic correlations by moments from z, (traits, variants). A weak trait's are shrunk towards 0."""
+    z = z[:, ~np.isnan(z[0])]
     n_variants = z.shape[1]
     excess = z @ z.T / n_variants - error_correlation
     sd = np.sqrt(np.maximum(np.diag(excess), 0) + _START_SHRINKAGE / np.sqrt(n_variants))

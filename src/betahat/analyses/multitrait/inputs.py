@@ -4,20 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from betahat.analyses.calibration.screening import screen_variants
-from betahat.analyses.fit.inputs import in_any
+from betahat.analyses.fit.inputs import FitInputs, in_any
+from betahat.analyses.fit.untyped import untyped_to_keep
 from betahat.analyses.gwas.mixed import prepare_cohort
 from betahat.analyses.overlap.estimation import OverlapMeter
 from betahat.analyses.single_snp import cohort_study, own_ld, with_ld
 from betahat.arrays import Floats
 from betahat.data.cohort import Cohort
-from betahat.data.dropped import Dropped, DropReason, dropped
+from betahat.data.dropped import DropReason, dropped
 from betahat.data.ld.reference import LD
 from betahat.data.study import Study, require_all_variants, require_sample_size, require_signs
 from betahat.errors import InputError
@@ -90,36 +90,45 @@ def _aligned(traits: Sequence[Study | Cohort], ld: LD | None, workers: Workers) 
     return [studies[index] for index in range(len(traits))], ld
 
 
-class LinedUp(NamedTuple):
-    """A study for each trait and the LD, at the variants that all the traits have."""
+def line_up(
+    traits: Sequence[Study | Cohort], ld: LD | None, workers: Workers, *, with_untyped: bool = False
+) -> tuple[FitInputs, list[str]]:
+    """Bring the traits onto the variants that they all have, and `with_untyped` onto the panel's others among them.
 
-    studies: tuple[Study, ...]
-    ld: LD
-    dropped: Dropped
-    lost_leads: list[str]
-    """A sentence for each trait whose strongest association, within the span of those variants, is not among them."""
-
-
-def line_up(traits: Sequence[Study | Cohort], ld: LD | None, workers: Workers) -> LinedUp:
-    """Bring the traits onto the variants that they all have."""
+    Those others keep their p-values, but have no z-score in any trait. A sentence is returned for each trait whose
+    strongest association is thereby not used.
+    """
     studies, ld = _aligned(traits, ld, workers)
+    typed = in_any(studies)
     ids = ld.variants["id"]
-    kept = in_any(studies)
-    left_out = [ld.dropped, dropped("variant", ids.filter(~kept), ld.name, DropReason.IN_NO_STUDY)]
-    left_out += [study.dropped for study in studies]
+    left_out = [ld.dropped, *(study.dropped for study in studies)]
     for reason, test in REQUIRED_OF_EVERY_TRAIT.items():
         for study in studies:
             passes = study.table.select(test).to_series().to_numpy()
-            left_out.append(dropped("variant", ids.filter(kept & ~passes), study.source or study.name, reason))
-            kept &= passes
-            if not kept.any():
+            left_out.append(dropped("variant", ids.filter(typed & ~passes), study.source or study.name, reason))
+            typed &= passes
+            if not typed.any():
                 raise InputError(
                     f"{study.source or study.name}: has no variant in common with the other traits at its usual "
                     "sample size; fit it apart"
                 )
-    lost_leads = [note for study in studies if (note := _lost_lead_note(study, kept))]
-    studies = [replace(study, table=study.table.filter(kept).with_columns(n=pl.median("n"))) for study in studies]
-    return LinedUp(tuple(studies), ld.take(kept), pl.concat(left_out, rechunk=False), lost_leads)
+    lost_leads = [note for study in studies if (note := _lost_lead_note(study, typed))]
+    kept = typed | untyped_to_keep(ld, studies, typed) if with_untyped else typed
+    left_out.append(dropped("variant", ids.filter(~in_any(studies) & ~kept), ld.name, DropReason.IN_NO_STUDY))
+    is_typed = pl.Series(typed)
+    used = {"z": pl.when(is_typed).then("z"), "n": pl.col("n").filter(is_typed).median()}
+    tables = [study.table.with_columns(**used).filter(kept) for study in studies]
+    ld = ld.take(kept)
+    inputs = FitInputs(
+        ld.variants,
+        ld.bounds,
+        None,
+        ld,
+        tuple(replace(study, table=table) for study, table in zip(studies, tables, strict=True)),
+        dropped=pl.concat(left_out, rechunk=False),
+        typed=None if typed[kept].all() else typed[kept],
+    )
+    return inputs, lost_leads
 
 
 def _lost_lead_note(study: Study, kept: NDArray[np.bool_]) -> str | None:
@@ -129,7 +138,7 @@ def _lost_lead_note(study: Study, kept: NDArray[np.bool_]) -> str | None:
     if chi_square[lead] < chi_square[rows].max() + _NOTABLE_CHI_SQUARE:
         return None
     return (
-        f"The strongest association of {study.name}, {study.table['id'][lead]}, was left out because another trait "
+        f"The strongest association of {study.name}, {study.table['id'][lead]}, was not used because another trait "
         "lacks it or its sample size is unusual. If it is causal, its signal was judged by the variants that tag it."
     )
 
@@ -156,8 +165,9 @@ def estimate_error_correlation(
         elif (measured := _measured_error_correlation(studies[i], studies[j], meter)) is not None:
             correlation[i, j] = correlation[j, i] = measured
         else:
+            n_shared = studies[i].table["z"].count()
             too_few = (
-                f"{studies[i].name} and {studies[j].name}: {len(ld.variants):,} variants in common are too few to tell "
+                f"{studies[i].name} and {studies[j].name}: {n_shared:,} variants in common are too few to tell "
                 "whether they share people"
             )
             if not regional:
@@ -173,8 +183,8 @@ def _greatest_error_correlation(first: Study, second: Study) -> float:
 
 
 def _check_distinct(first: Study, second: Study, limit: float) -> None:
-    first_z = first.table["z"].to_numpy()
-    second_z = second.table["z"].to_numpy()
+    first_z = first.table["z"].drop_nulls().to_numpy()
+    second_z = second.table["z"].drop_nulls().to_numpy()
     if abs(first_z @ second_z) > limit * np.linalg.norm(first_z) * np.linalg.norm(second_z):
         raise InputError(f"{first.name} and {second.name}: their z-scores are all but the same; leave one out")
 

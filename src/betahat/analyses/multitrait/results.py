@@ -224,7 +224,7 @@ def _loss_notes(inputs: FitInputs, regional: bool) -> list[str]:
         return []
     reasons = [reason.value for reason in REQUIRED_OF_EVERY_TRAIT]
     n_lost = len(inputs.dropped.filter(pl.col("reason").is_in(reasons)))
-    share = n_lost / (n_lost + len(inputs.variants))
+    share = n_lost / (n_lost + inputs.studies[0].table["z"].count())
     if share <= _NOTABLE_LOSS:
         return []
     return [

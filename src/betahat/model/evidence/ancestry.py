@@ -34,12 +34,17 @@ class AncestrySource(StudySource):
 class _AncestryLikelihood(StudyLikelihood):
     def __init__(self, source: AncestrySource, blocks: Blocks, totals: Totals, source_index: int) -> None:
         super().__init__(source, blocks, totals, source_index)
-        self.absent = np.flatnonzero(~source.varies)
-        self.block_of_absent = np.searchsorted(source.bounds, self.absent, "right") - 1
+        self.varies = source.varies
 
     def heritability(self, effects: Floats) -> Floats:
-        of_absent = np.bincount(self.block_of_absent, effects[self.absent] ** 2, len(self.precision))
-        return np.maximum(super().heritability(effects) - of_absent, 0)
+        """The sweep's totals count every variant, so t'Rt is summed afresh over those that vary."""
+        source = self.source
+        index = np.flatnonzero((effects != 0) & self.varies)
+        block = np.searchsorted(source.bounds, index, "right") - 1
+        scaled = effects[index] * source.scale[index]
+        through_ld = scaled * (self.baseline[index] - self.residual[index] - scaled) / source.size[block]
+        by_block = np.bincount(block, effects[index] ** 2 + through_ld, len(source.size))
+        return np.maximum(by_block + self.totals.variance_term[self.source_index] / source.size, 0)
 
 
 def borrow_correlations(sources: Sequence[AncestrySource]) -> None:

@@ -42,8 +42,8 @@ def effect_sd(z: Floats, n_samples: float, genotype_sd: Floats, *, case_control:
     the prior is widened to suit the lead variant's effect, less the χ² of 2 log p that chance gives the best of p.
     """
     usual = LOG_ODDS_SD / 2 if case_control else QUANTITATIVE_SD  # At its effective size, case status has sd ½.
-    lead = np.abs(z).argmax()
-    excess = max(z[lead] ** 2 - 2 * math.log(len(z)), 0)
+    lead = np.nanargmax(np.abs(z))
+    excess = max(z[lead] ** 2 - 2 * math.log(np.count_nonzero(~np.isnan(z))), 0)
     return max(usual, math.sqrt(excess / n_samples) / genotype_sd[lead] / _MOST_SDS)
 
 
