@@ -5,6 +5,7 @@ Each replicate has a null trait and one with five planted loci of 4% of the vari
 - continents: 1000 Genomes, with an environmental shift of one standard deviation in one continent.
 - neighbours: the same, with the shift in one population.
 - large: 6,500 simulated samples of three populations, too many for a kinship, with the shift in one.
+- minority: 6,400 simulated samples, with the shift in a tenth of them that has drifted only slightly.
 - repeats: simulated samples, a fifth of them repeated with their trait and with 1% of their calls redrawn.
 
 The real genotypes are read from 1kg_global_thinned and annotation in the folder named by BETAHAT_DATA.
@@ -40,12 +41,16 @@ def neighbours(seed, rng):
     return thousand_genomes(1, ["FIN", "JPT", "LWK", "TSI"], seed)
 
 
-def large(seed, rng, people=6500, variants=4000, fst=0.02):
+def large(seed, rng, people=6500, variants=4000, fst=0.02, shares=(1 / 3,) * 3):
     ancestral = rng.uniform(0.1, 0.9, variants)
-    frequencies = rng.beta(ancestral * (1 / fst - 1), (1 - ancestral) * (1 / fst - 1), (3, variants))
-    population = rng.integers(3, size=people)
+    frequencies = rng.beta(ancestral * (1 / fst - 1), (1 - ancestral) * (1 / fst - 1), (len(shares), variants))
+    population = rng.choice(len(shares), people, p=shares)
     copies = sum((rng.random((people, variants), np.float32) < frequencies[population]).view(np.int8) for _ in "12")
     return betahat.Genotypes.from_array(copies), 1.0 * (population == 0), np.arange(people)
+
+
+def minority(seed, rng):
+    return large(seed, rng, people=6400, variants=20_000, fst=0.0025, shares=(0.1, 0.9))
 
 
 def repeats(seed, rng, people=1000, variants=2000):
@@ -56,7 +61,7 @@ def repeats(seed, rng, people=1000, variants=2000):
     return betahat.Genotypes.from_array(copies), np.zeros(len(original)), original
 
 
-KINDS = {kind.__name__: kind for kind in (continents, neighbours, large, repeats)}
+KINDS = {kind.__name__: kind for kind in (continents, neighbours, large, minority, repeats)}
 
 
 def measure(genotypes, trait, planted_ids, inference):

@@ -76,6 +76,7 @@ class Genotypes(Displayed):
         build: The human genome build that the file's header states, such as "GRCh38", or None.
         other_is_reference: Whether `other_allele` is known to be the reference genome's allele, as in a VCF.
         variant_only: Whether the file lists no homozygous-reference call, so that an absent call may mean one.
+        genome: If `apply_lists` chose only a part of the genome, the variants that it chose from; see `whole_genome`.
         stores: The packed buffers.
         rows: Each variant's row, counting through the stores.
         columns: Each sample's place in a row.
@@ -99,6 +100,7 @@ class Genotypes(Displayed):
     build: str | None = None
     other_is_reference: bool = False
     variant_only: bool = False
+    genome: "Genotypes | None" = None
 
     def __post_init__(self) -> None:
         check_table("variants", self.variants, VARIANT_SCHEMA, _HINT)
@@ -124,7 +126,7 @@ class Genotypes(Displayed):
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields alone, as cached addresses mean nothing in a copy. A small view takes only its own rows along."""
-        state = self._fields()
+        state = self._fields() | {"genome": None}
         bounds = self._store_bounds()
         if 2 * len(self.rows) < bounds[-1]:
             used, state["rows"] = np.unique(self.rows, return_inverse=True)
@@ -233,6 +235,21 @@ class Genotypes(Displayed):
             others = self.people["IID"].gather(np.delete(np.arange(len(self.columns)), index))
             changes["dropped"] = self._with_dropped("person", others, reason)
         return self._view(**changes)
+
+    def whole_genome(self) -> "Genotypes":
+        """Undo the choice of a region, or of a few variants, in order to find repeats, relatives and structure.
+
+        Returns:
+            A view of these samples at the variants of `genome`, or these genotypes if there is none.
+
+        Examples:
+            >>> import betahat
+            >>> region = betahat.apply_lists(betahat.Genotypes.from_array([[0, 1, 2], [2, 1, 0]]), regions="1:1-1")
+            >>> region.shape, region.whole_genome().shape
+            ((2, 1), (2, 3))
+        """
+        genome = self.genome
+        return self._view(variants=genome.variants, rows=genome.rows, genome=None) if genome else self
 
     def _with_dropped(self, kind: Literal["variant", "person"], ids: pl.Series, reason: str) -> Dropped:
         check_type("reason", reason, str)

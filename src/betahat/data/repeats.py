@@ -74,7 +74,9 @@ def merge_repeats(cohort: Cohort, workers: Workers = SERIAL) -> Cohort:
 
     It takes the set's mean trait and covariates. In a case-control cohort it keeps its own.
     """
-    kept_for = find_repeats(cohort.genotypes.measured(workers), None if cohort.binary else cohort.phenotype, workers)
+    kept_for = find_repeats(
+        cohort.genotypes.whole_genome().measured(workers), None if cohort.binary else cohort.phenotype, workers
+    )
     if kept_for is None:
         return cohort
     kept, group, sizes = np.unique(kept_for, return_inverse=True, return_counts=True)

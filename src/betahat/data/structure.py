@@ -54,10 +54,13 @@ class Structure:
 def find_structure(cohort: Cohort, tables: NDArray[np.float32], workers: Workers) -> Structure | None:
     """Return the axes that the cohort's covariates leave, or None if there are none. The trait plays no part.
 
-    `tables` gives the standardised value of each genotype code. The axes are found on markers, and then sharpened by
-    one step of power iteration on all the variants.
+    `tables` gives the standardised value of each genotype code.
     """
-    rough = _rough_axes(cohort, workers)
+    return sharpened(cohort, tables, _rough_axes(cohort, workers), workers)
+
+
+def sharpened(cohort: Cohort, tables: NDArray[np.float32], rough: Floats, workers: Workers) -> Structure | None:
+    """Return any axes that were found on markers, after one step of power iteration on all the variants."""
     if not rough.size:
         return None
     loadings = cohort.genotypes.dot(tables, rough, workers)

@@ -30,6 +30,10 @@ from betahat.formats.text.textfile import TextFile
 Mask = NDArray[np.bool_]
 Data = TypeVar("Data", Genotypes, Study, LD)
 
+_FEWEST_FOR_GENOME = 500
+_STRETCH = 10_000_000
+"""Chosen variants stand for the genome if they are that many, and lie in most of its stretches of this many bases."""
+
 
 def apply_lists(
     genotypes: Data,
@@ -103,8 +107,24 @@ def _listed_genotypes(genotypes: Genotypes, keep: Any, remove: Any, lists: "Vari
             find_listed = partial(_listed_samples, given, argument)
             genotypes = _List(_source(given, argument), "person", find_listed, keeps_listed, reason).of(genotypes)
     for each in lists.each:
-        genotypes = each.of(genotypes)
+        chosen = each.of(genotypes)
+        if genotypes.genome and not each.keeps_listed:
+            chosen = replace(
+                chosen, genome=genotypes.genome.take_variants(~each.find_listed(genotypes.genome.variants))
+            )
+        elif not genotypes.genome and each.keeps_listed and not _stands_for(chosen.variants, genotypes.variants):
+            chosen = replace(chosen, genome=genotypes)
+        genotypes = chosen
     return genotypes
+
+
+def _stands_for(chosen: Variants, variants: Variants) -> bool:
+    """Whether the chosen variants are many enough, and far enough spread, to stand for the genome."""
+    if len(chosen) < min(_FEWEST_FOR_GENOME, len(variants) / 2):
+        return False
+    stretch = pl.struct("chrom", pl.col("pos") // _STRETCH)
+    n_chosen, n_all = (table.select(stretch.n_unique()).item() for table in (chosen, variants))
+    return bool(2 * n_chosen > n_all)
 
 
 class VariantLists:

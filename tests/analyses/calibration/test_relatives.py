@@ -1,10 +1,12 @@
 """`fit`, `cojo` and `region` allow for relatives, and only when there are any."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from panels import panel
 
-from betahat import Cohort, FitOptions, Workers, cojo, fit, gwas, region
+from betahat import Cohort, FitOptions, Workers, apply_lists, cojo, fit, gwas, region
 from betahat.analyses.calibration.relatives import has_relatives
 from betahat.analyses.gwas.leave_out import plan_leave_out
 from betahat.analyses.gwas.mixed import solve_mixed_model
@@ -49,12 +51,24 @@ def test_a_trait_shared_in_families_gives_only_its_true_signal(families):
     assert (region(cohort, window=100_000).table["log10_bf"] > 4).sum() == 1
 
 
+def test_a_region_of_relatives_is_judged_with_the_kinship_of_the_genome(families):
+    _, cohort = families
+    part = replace(cohort, genotypes=apply_lists(cohort.genotypes, regions="1:1-3000000,3:90000000-93000000"))
+    found = gwas(part, workers=SERIAL).table
+    expected = gwas(cohort, workers=SERIAL).table.join(found, "id", "semi", maintain_order="left")
+    assert found["z"].to_numpy() == pytest.approx(expected["z"].to_numpy(), abs=1e-3)
+    assert cojo(part, threshold=1e-6).signals["id"].to_list() == ["snp8"]
+    result = fit(part, options=FitOptions(chains=1, max_iterations=100), workers=SERIAL)
+    assert (len(result.variants), len(result.dropped), result.loci["lead"].to_list()) == (VARIANTS, 0, ["snp8"])
+    assert "1,539 markers from the rest of the genome" in " ".join(result.notes)
+
+
 def test_a_fit_reports_the_mixed_models_tests_and_no_false_region(families):
     _, cohort = families
     result = fit(cohort, options=FitOptions(chains=1, max_iterations=100), workers=SERIAL)
     expected = -gwas(cohort, workers=SERIAL).table["log_p"].to_numpy() / np.log(10)
     found = result.variants["neg_log10_p"].to_numpy()
-    assert np.corrcoef(found, expected)[0, 1] > 0.95  # The fit has an axis of fine structure among its covariates.
+    assert np.corrcoef(found, expected)[0, 1] > 0.95
     assert found[7] == pytest.approx(expected[7], rel=0.1)
     assert np.median(found) == pytest.approx(np.median(expected), abs=0.04)  # Plain tests are 0.25 higher.
     assert result.regions["lead"].to_list() == ["snp8"]

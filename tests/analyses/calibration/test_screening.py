@@ -123,7 +123,7 @@ def test_a_risk_that_ancestry_concentrates_is_fitted_as_a_liability():
     copies = 2 * rng.binomial(1, frequency)
     genotypes = panel(copies, chrom=(1 + np.arange(800) // 200).astype(str))
     cohort = Cohort.of(genotypes, rng.random(400) < 0.01 + 0.1 * minority + 0.42 * copies[:, 0])
-    result = fit(cohort, options=FitOptions(chains=1, max_iterations=200), workers=SERIAL)
+    result = fit(cohort, options=FitOptions(max_iterations=1000), workers=SERIAL)  # One short chain can stick.
     assert result.loci["lead"].to_list() == [genotypes.variants["id"][0]]
     assert result.variants["pip"][1:].max() < 0.8
     assert "liability" in result.units

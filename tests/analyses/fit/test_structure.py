@@ -1,12 +1,16 @@
 """Fits are net of population structure and of repeated samples, and their weights keep the structure."""
 
 import numpy as np
+import polars as pl
 import pytest
 from panels import panel
 from populations import drifted, one_region
 
 import betahat
 from betahat.analyses.fit.inputs import prepare_inputs
+from betahat.analyses.gwas.mixed import prepare_cohort
+from betahat.data import fine_structure
+from betahat.data.fine_structure import structure_for_trait
 from betahat.data.structure import find_structure
 from betahat.model.evidence.cohort import cohort_source
 from betahat.report.fit_findings import findings
@@ -52,25 +56,63 @@ def test_noise_and_ld_are_not_structure():
         assert structure_of(copies) is None
 
 
-def test_fine_structure_leaves_the_kinship_only_if_the_trait_follows_it():
-    copies, population = drifted([200, 200], 3000, 0.002)
+def axes_for(cohort):
+    return structure_for_trait(cohort, cohort.genotypes.standardised, ONE)
+
+
+def test_fine_structure_is_an_axis_only_if_the_trait_follows_it():
+    copies, population = drifted([200, 200], 3000, 0.003)
     x = standardised(copies)
-    bounds = np.arange(0, 3001, 100)
     contrasts = np.linalg.eigh(x @ x.T)[1]
     bulk = contrasts[:, 1:-20] @ np.random.default_rng(0).normal(size=379)
+    assert structure_of(copies) is None
+    assert axes_for(betahat.Cohort.of(copies, bulk)) is None
+    cohort = betahat.Cohort.of(copies, bulk + population)
+    structure = axes_for(cohort)
+    assert np.abs(contrasts[:, -1] @ structure.axes) == pytest.approx([1], abs=0.05)
+    assert x @ structure.weights == pytest.approx(structure.axes, abs=1e-4)
+    for prior_sd in np.ones(3000), None:  # The background is integrated out, or sampled as in a large cohort.
+        assert cohort_source(cohort, np.arange(0, 3001, 100), ONE, prior_sd=prior_sd).cohort.covariates.shape[1] == 1
+    assert prepare_cohort(cohort, ONE).covariate_names == ("axis1",)
 
-    def source_for(trait):
-        return cohort_source(betahat.Cohort.of(copies, trait), bounds, ONE, prior_sd=np.ones(3000))
 
-    assert source_for(bulk).structure is None
-    source = source_for(bulk + population)
-    axes = source.structure.axes
-    assert x @ source.structure.weights == pytest.approx(axes, abs=1e-4)
-    left = source.cohort.project(x)
-    vectors = source.kinship.vectors[:, np.argsort(np.argsort(source.cohort.genotypes.lanes))]
-    assert (vectors.T * source.kinship.values) @ vectors == pytest.approx(
-        left * source.kinship.shares @ left.T, abs=1e-3
-    )
+def test_a_heritable_trait_has_no_excess_along_the_eigenvectors_of_families():
+    """Its squared coordinate on each eigenvector is exactly the variance that a background gives it."""
+    rng = np.random.default_rng(0)
+    founders = rng.binomial(2, 0.4, (60, 2000)).repeat([40, 30, 20, *[4] * 57], axis=0)
+    copies = np.where(rng.random(founders.shape) < 0.7, founders, rng.binomial(2, 0.4, founders.shape))
+    x = standardised(copies)
+    values, vectors = np.linalg.eigh(x @ x.T / 2000)
+    cohort = betahat.Cohort.of(copies, vectors @ np.sqrt(0.1 + 0.9 * values.clip(0)))
+    assert 0.9 * values[-1] > 8
+    assert not fine_structure._fine_axes(cohort, ONE).size
+
+
+def test_a_region_is_net_of_the_structure_of_the_whole_genome(shifted):
+    copies, trait, _, _ = shifted
+    region = betahat.apply_lists(panel(copies), regions="1:90000-120000")
+    cohort = betahat.Cohort.of(region, trait)
+    fit = betahat.fit(cohort, options=betahat.FitOptions(**BRIEF), workers=ONE)
+    assert (len(fit.variants), fit.loci["lead"].to_list()) == (31, ["snp101"])
+    assert fit.heritability.mean < 0.2  # It is 0.14 within populations.
+    whole = betahat.gwas(betahat.Cohort.of(panel(copies), trait), workers=ONE).table[89:120]
+    assert betahat.gwas(cohort, workers=ONE).table["z"].to_numpy() == pytest.approx(whole["z"].to_numpy(), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("lists", "n_variants"),
+    [
+        ({"regions": "1:1-100000"}, 1200),
+        ({"regions": "1:1-100000", "exclude_regions": "1:1100001-1200000"}, 1100),
+        ({"extract": pl.DataFrame({"id": ["snp1", "snp1200"]})}, 1200),
+        ({"extract": pl.DataFrame({"id": [f"snp{j}" for j in range(1, 1101, 2)]}), "regions": "1:1-9000"}, 550),
+        ({"exclude_regions": "1:1-1100000"}, 100),
+    ],
+)
+def test_the_whole_genome_is_what_the_lists_that_judge_variants_leave(lists, n_variants):
+    chosen = betahat.apply_lists(panel(np.eye(4, 1200)), **lists).take_people([3, 1])
+    assert chosen.whole_genome().shape == (2, n_variants)
+    assert chosen.whole_genome().people.equals(chosen.people)
 
 
 def test_an_eigenvector_that_mixes_unrelated_stretches_of_ld_is_no_structure():

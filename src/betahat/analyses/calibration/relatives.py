@@ -23,7 +23,7 @@ _PROBES = 32
 
 def has_relatives(cohort: Cohort, workers: Workers) -> bool:
     """Say whether the tests need a mixed model. If the variants cannot measure kinship, the answer is no."""
-    parts = distant_markers(cohort.genotypes, _MARKERS)
+    parts = distant_markers(cohort.genotypes.whole_genome(), _MARKERS)
     if parts is None:
         return False
     probes = cohort.project(np.random.default_rng(0).standard_normal((len(cohort.phenotype), _PROBES)))

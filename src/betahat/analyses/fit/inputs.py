@@ -24,6 +24,7 @@ from betahat.analyses.fit.variant_union import (
     union_of_variants,
     with_frequency,
 )
+from betahat.analyses.fit.whole_genome import given_whole_genome
 from betahat.analyses.gwas.mixed import mixed_tests
 from betahat.analyses.gwas.plain import AssociationTests, linear_tests
 from betahat.analyses.ld.build import build_ld, usable_variants
@@ -168,6 +169,7 @@ def prepare_inputs(
     that lie among the studies' own.
     """
     _check_evidence(cohort, studies, igess)
+    cohort = cohort and given_whole_genome(cohort, workers)
     cohort = cohort and _polymorphic_in_order(bound_outliers(merge_repeats(cohort, workers), workers), workers)
     if isinstance(ld, Genotypes):
         ld = build_ld(ld, store=on_disk, workers=workers) if studies and not igess else None

@@ -4,7 +4,7 @@ A kinship that held a variant, or markers in LD with it, would absorb part of it
 chromosome is tested with the kinship of the others. Everything here takes variants in genome order.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import polars as pl
 from betahat.analyses.qc.statistics import is_autosomal
 from betahat.arrays import Indices, evenly
 from betahat.data.genotypes import Genotypes
-from betahat.data.variants import Variants, chromosome_bounds
+from betahat.data.variants import Variants, chromosome_bounds, genome_order
 
 _LEAST_MAF = 0.01
 _MOST_MARKERS = 100_000
@@ -50,7 +50,9 @@ class LeaveOut:
 
 def plan_leave_out(genotypes: Genotypes) -> LeaveOut:
     """Leave out each chromosome in turn or, if there is only one, each tenth of it along with the tenths beside it."""
-    markers = _markers(genotypes)
+    if genotypes.genome:
+        return _plan_in_genome(genotypes)
+    markers = kinship_markers(genotypes)
     bounds = chromosome_bounds(genotypes.variants)
     n_variants = genotypes.shape[1]
 
@@ -66,7 +68,22 @@ def plan_leave_out(genotypes: Genotypes) -> LeaveOut:
     return LeaveOut(genotypes.take_variants(markers), list(map(group, pairwise(cuts), flanked)), by_segment=True)
 
 
-def _markers(genotypes: Genotypes) -> Indices:
+def _plan_in_genome(chosen: Genotypes) -> LeaveOut:
+    """Return the whole genome's plan, cut down to the groups that test any of the chosen variants."""
+    genome = chosen.whole_genome()
+    genome = genome.take_variants(genome_order(genome.variants))
+    plan = plan_leave_out(genome)
+    by_row = np.argsort(genome.rows)
+    places = np.maximum.accumulate(by_row[np.searchsorted(genome.rows, chosen.rows, sorter=by_row)])
+
+    def among_chosen(span: slice) -> slice:
+        return slice(*np.searchsorted(places, [span.start, span.stop]).tolist())
+
+    groups = [Group(among_chosen(tested), among_chosen(left_out), gap) for tested, left_out, gap in plan.groups]
+    return replace(plan, groups=[group for group in groups if group.tested.start < group.tested.stop])
+
+
+def kinship_markers(genotypes: Genotypes) -> Indices:
     """Choose common autosomal variants, evenly thinned."""
     mean, variance, _ = genotypes.moments
     common = np.flatnonzero(is_autosomal(genotypes) & (np.abs(mean - 1) <= 1 - 2 * _LEAST_MAF) & (variance > 0))

@@ -27,9 +27,9 @@ from betahat.analyses.gwas.plain import MIN_UNEXPLAINED, AssociationTests, calle
 from betahat.analyses.gwas.reml import Background, Noise, Solution
 from betahat.arrays import Floats, Indices
 from betahat.data.cohort import Cohort
+from betahat.data.fine_structure import structure_for_trait
 from betahat.data.genotypes import Genotypes
 from betahat.data.repeats import merge_repeats
-from betahat.data.structure import find_structure
 from betahat.data.variants import genome_order
 from betahat.parallel import Workers, single_threaded_blas
 from betahat.stats.logistic import Logistic, log_odds_ratio_of_score
@@ -68,7 +68,9 @@ def prepare_cohort(cohort: Cohort, workers: Workers) -> Cohort:
     """Keep one of each set of repeated samples, make covariates of the axes of structure, and bound outliers."""
     with single_threaded_blas():
         cohort = merge_repeats(cohort, workers)
-        structure = find_structure(cohort, cohort.genotypes.measured(workers).standardised, workers)
+        cohort.genotypes.measured(workers)
+        genome = cohort.genotypes.whole_genome().measured(workers)
+        structure = structure_for_trait(replace(cohort, genotypes=genome), genome.standardised, workers)
         if structure is None:
             return bound_outliers(cohort, workers)
         adjusted = bound_outliers(structure.as_covariates(cohort), workers)

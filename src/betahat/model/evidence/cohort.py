@@ -21,14 +21,14 @@ from numpy.typing import NDArray
 
 from betahat.arrays import Floats, Indices
 from betahat.data.cohort import Cohort
+from betahat.data.fine_structure import structure_for_trait
 from betahat.data.gram import gram
 from betahat.data.ld.blocks import batches
 from betahat.data.mapped import release
-from betahat.data.structure import Structure, find_structure, net_of
+from betahat.data.structure import Structure, net_of
 from betahat.kernels.blocks import Blocks, normalise, quadratic_forms
 from betahat.kernels.cohort import CohortResidual
 from betahat.kernels.sweep import Totals
-from betahat.model.evidence.fine_structure import fine_structure
 from betahat.model.evidence.kinship import Kinship, kinship_of
 from betahat.model.evidence.polygenic import Polygenic, background_moments
 from betahat.model.evidence.source import Rescaling, Source, SourceLikelihood, empty_matrices
@@ -115,8 +115,9 @@ def cohort_source(
     tables = genotypes.standardised
     if genotype_scale is not None:
         tables = tables * genotype_scale[:, None].astype(np.float32)
-    structure, kinship = _structure_and_kinship(cohort, tables, prior_sd, workers)
+    structure = structure_for_trait(cohort, tables, workers)
     cohort = net_of(structure, cohort)
+    kinship = None if prior_sd is None else kinship_of(cohort, tables, prior_sd, workers)
 
     trait = cohort.project(cohort.phenotype)
     unit = float(trait.std()) or 1.0
@@ -147,21 +148,6 @@ def cohort_source(
         kinship=kinship,
         structure=structure,
     )
-
-
-def _structure_and_kinship(
-    cohort: Cohort, tables: NDArray[np.float32], prior_sd: Floats | None, workers: Workers
-) -> tuple[Structure | None, Kinship | None]:
-    """Return any axes of population structure and, if there is a `prior_sd`, the kinship that they leave."""
-    structure = find_structure(cohort, tables, workers)
-    if prior_sd is None:
-        return structure, None
-    adjusted = net_of(structure, cohort)
-    kinship = kinship_of(adjusted, tables, prior_sd, workers)
-    if found := fine_structure(adjusted, kinship, tables, workers):
-        kinship, fine = found
-        structure = structure.followed_by(fine, cohort.genotypes, tables) if structure else fine
-    return structure, kinship
 
 
 class CohortLikelihood(SourceLikelihood):

@@ -5,7 +5,7 @@ genotypes' residuals on the covariates. Given a background of variance h and noi
 rotated residual U'(y − Xt) are independent, with the variances σ² + hd.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,18 +63,6 @@ class Kinship:
         vectors = np.zeros((*coordinates.shape[:-1], self.n_lanes))
         vectors[..., self.lanes] = coordinates.astype(np.float32) @ self.vectors[which]
         return vectors
-
-    def without(self, which: Indices) -> "Kinship":
-        """Return the kinship once these eigenvectors have become covariates."""
-        values = np.delete(self.values, which)
-        loadings = np.delete(self.loadings, which[which < self.loadings.shape[1]], axis=1)
-        return replace(
-            self,
-            values=values / values.mean(),
-            vectors=np.delete(self.vectors, which, axis=0),
-            shares=self.shares / values.mean(),
-            loadings=np.ascontiguousarray(loadings),
-        )
 
 
 def kinship_of(cohort: Cohort, tables: Singles, prior_sd: Floats, workers: Workers) -> Kinship:
