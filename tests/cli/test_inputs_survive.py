@@ -77,6 +77,37 @@ def test_an_earlier_result_beside_the_inputs_is_replaced_and_keeps_its_mode(fold
     assert stat.S_IMODE(earlier.stat().st_mode) == 0o600
 
 
+@pytest.mark.parametrize(
+    ("command", "ending"),
+    [
+        (f"gwas {COHORT}", "-report.html"),
+        (f"gwas {COHORT}", "-meta.yaml"),
+        ("meta --sumstats study1.tsv.gz --sumstats sim/study2.tsv.gz", "-meta.yaml"),
+    ],
+)
+def test_a_companion_is_replaced_only_with_overwrite_and_keeps_its_mode(folder, command, ending):
+    mine = folder / f"new.tsv{ending}"
+    mine.write_text("mine")
+    mine.chmod(0o600)
+    assert "already exists" in run(*command.split(), "--out", "new.tsv", status=1)
+    assert mine.read_text() == "mine"
+    run(*command.split(), "--out", "new.tsv", "--overwrite")
+    assert mine.read_text() != "mine"
+    assert stat.S_IMODE(mine.stat().st_mode) == 0o600
+
+
+def test_a_companion_never_replaces_an_input(folder):
+    shutil.copy("cohort.pheno.tsv", "new.tsv-meta.yaml")
+    assert_refused(folder, "gwas --genotypes cohort --pheno new.tsv-meta.yaml --out new.tsv")
+
+
+def test_a_file_in_a_replaced_folder_keeps_its_mode(folder):
+    private = folder / "ld" / "correlations.npy"
+    private.chmod(0o600)
+    run("ld", "--genotypes", "cohort", "--out", "ld", "--overwrite")
+    assert stat.S_IMODE(private.stat().st_mode) == 0o600
+
+
 @pytest.mark.parametrize("mode", [0o700, 0o2770])
 def test_a_folder_keeps_its_mode_and_group(folder, mode):
     out = folder / "private"

@@ -57,10 +57,11 @@ def gwas(
 
     from betahat.api.gwas import gwas as run
     from betahat.cli import inputs
+    from betahat.formats.sumstats.metadata import METADATA_SUFFIX
     from betahat.formats.sumstats.ssf import write_ssf
     from betahat.report.gwas_page import gwas_page
 
-    with job.file() as (path, workers):
+    with job.file(METADATA_SUFFIX, _REPORT_SUFFIX) as (path, workers):
         cohort = inputs.cohort(inputs.genotypes(genotypes, workers=workers), pheno)
         all_genes = inputs.genes(genes, cohort.genotypes.variants) if genes else None
         studies, panel = inputs.studies_and_ld(sumstats, ld, workers)

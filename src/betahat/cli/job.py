@@ -36,11 +36,14 @@ class Job:
     """Seconds between checkpoints, or None for a command that keeps none."""
 
     @contextmanager
-    def file(self) -> Iterator[tuple[Path, Workers]]:
-        """Yield the file to write, and the workers."""
+    def file(self, *companions: str) -> Iterator[tuple[Path, Workers]]:
+        """Yield the file to write, and the workers. `companions` are the endings of the files written beside it."""
         from betahat.formats.output import output_file
 
-        with output_file(self.out, self.overwrite) as path, working(self.threads, self.quiet) as workers:
+        with (
+            output_file(self.out, self.overwrite, companions) as path,
+            working(self.threads, self.quiet) as workers,
+        ):
             yield path, workers
 
     @contextmanager

@@ -44,9 +44,10 @@ def meta(
     """
     from betahat.api.meta import meta as combine
     from betahat.cli import inputs
+    from betahat.formats.sumstats.metadata import METADATA_SUFFIX
     from betahat.formats.sumstats.ssf import write_ssf
 
-    with job.file() as (path, workers):
+    with job.file(METADATA_SUFFIX) as (path, workers):
         studies, _ = inputs.studies_and_ld(sumstats, None, workers, refine=False)  # As printed, as METAL takes them.
         result = combine(
             studies,

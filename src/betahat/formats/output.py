@@ -13,8 +13,8 @@ import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +33,19 @@ _LIBRARIES = ("numpy", "scipy", "numba", "polars")
 
 
 @contextmanager
-def output_file(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
+def output_file(path: str | Path, overwrite: bool = False, companions: Sequence[str] = ()) -> Iterator[Path]:
     """Yield a path of the same name to write to. It becomes `path` if the block ends without an error.
 
-    A companion that is written beside it, such as NAME-meta.yaml, is published too, and is no more widely readable.
+    `companions` are the endings of the files that are written beside it, such as "-meta.yaml". They are checked and
+    published in the same way. One that replaces no file gets the permissions of `path`.
     """
-    with _staged(Path(path), overwrite, _check_file) as file:
+    target = Path(path).resolve()
+    beside = [Path(f"{target}{ending}") for ending in companions]
+    with _staged(Path(path), overwrite, _check_file, beside) as file:
         yield file
         for written in file.parent.iterdir():
-            _copy_permissions(Path(path), written)
+            earlier = target.with_name(written.name)
+            _copy_permissions(earlier if earlier.exists() else target, written)
 
 
 @contextmanager
@@ -52,6 +56,8 @@ def output_folder(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
         _copy_permissions(Path(path), folder)
         yield folder
         (folder / CONTENTS).write_text("\n".join(sorted(_files(folder))) + "\n", encoding="utf-8")
+        for written in folder.rglob("*"):
+            _copy_permissions(path / written.relative_to(folder), written)
 
 
 def _copy_permissions(earlier: Path, new: Path) -> None:
@@ -106,8 +112,12 @@ def _check_folder(path: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def _staged(path: Path, overwrite: bool, check: Callable[[Path, bool], None]) -> Iterator[Path]:
-    check(path, overwrite)
+def _staged(
+    path: Path, overwrite: bool, check: Callable[[Path, bool], None], companions: Sequence[Path] = ()
+) -> Iterator[Path]:
+    destinations = [path, *companions]
+    for destination in destinations:
+        check(destination, overwrite)
     target = path.resolve()
     beside = next(folder for folder in target.parents if folder.exists())
     try:
@@ -115,15 +125,15 @@ def _staged(path: Path, overwrite: bool, check: Callable[[Path, bool], None]) ->
     except OSError as error:
         raise InputError(f"{path}: cannot write in {beside}: {error.strerror}") from error
     try:
-        with refusing_to_read(target) if target.exists() else nullcontext():
+        with ExitStack() as guards:
+            for destination in filter(Path.exists, destinations):
+                guards.enter_context(refusing_to_read(destination))
             yield scratch / target.name
-        check(path, overwrite)  # Another run may have finished meanwhile.
-        companions = [file for file in scratch.iterdir() if file.name != target.name and file.is_file()]
-        for companion in companions:
-            _check_file(target.with_name(companion.name), overwrite=True)
+        for destination in destinations:  # Another run may have finished meanwhile.
+            check(destination, overwrite)
         _publish(scratch / target.name, target, overwrite)
         for companion in companions:
-            companion.replace(target.with_name(companion.name))
+            (scratch / companion.name).replace(companion)
     except OSError as error:
         # Polars gives the number only in the text.
         if code := next((n for n in NO_ROOM if n == error.errno or f"os error {n})" in str(error)), None):

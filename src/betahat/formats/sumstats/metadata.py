@@ -19,14 +19,14 @@ from betahat.formats.text.textfile import TextFile
 
 _NOT_REPORTED = "NR"
 """The GWAS Catalog's word for a missing value."""
-_ENDING = "-meta.yaml"
+METADATA_SUFFIX = "-meta.yaml"
 
 
 def with_metadata(stated: Stated, table_path: str) -> Stated:
     """Add what the metadata beside a table say, if there are any. They still count once the table is unpacked."""
     names = (table_path, f"{table_path}.gz", table_path.removesuffix(".gz"))
     owners = [name for name in names if name == table_path or not Path(name).exists()]
-    path = next((path for name in owners if (path := Path(name + _ENDING)).is_file()), None)
+    path = next((path for name in owners if (path := Path(name + METADATA_SUFFIX)).is_file()), None)
     if path is None:
         return stated
     lines = list(TextFile(path))
@@ -66,7 +66,7 @@ def write_metadata(study: Study, table_path: Path, is_standard: bool, build: str
         document["samples"] = [{"case_control_study": True}]
     elif n := study.table.select(pl.col("n").max()).item():
         document["samples"] = [{"sample_size": round(n)}]
-    Path(f"{table_path}{_ENDING}").write_text(yaml.safe_dump(document, sort_keys=False), encoding="utf-8")
+    Path(f"{table_path}{METADATA_SUFFIX}").write_text(yaml.safe_dump(document, sort_keys=False), encoding="utf-8")
 
 
 def _parsed(text: str, path: Path) -> dict[str, Any]:
