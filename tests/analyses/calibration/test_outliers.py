@@ -56,6 +56,23 @@ def test_errors_are_left_out_and_no_value_is_told(clean, errors):
     assert result.notes == (f"People left out because their trait is far from everyone else's: {len(errors)}.",)
 
 
+@pytest.mark.parametrize("coding", ["minor", "major", "dosages"])
+@pytest.mark.parametrize("n_homozygotes", [3, 5, 20])
+def test_a_recessive_locus_is_kept_and_an_error_in_a_carrier_is_not(n_homozygotes, coding):
+    copies = np.digitize(-PERSON, [-150, 0.5 - n_homozygotes])
+    stored = {"minor": copies, "major": 2 - copies, "dosages": 0.1 + 0.9 * copies}[coding]
+    genotypes = Genotypes.from_array(np.column_stack([GENOTYPES.to_array(), stored]))
+    trait = NORMAL + 15 * (copies == 2)
+    trait[100] = 61.5
+    result = bound_outliers(Cohort.of(genotypes, trait), Workers(1))
+    assert np.array_equal(result.phenotype, np.delete(trait, 100))
+
+
+def test_errors_in_some_homozygotes_of_a_common_allele_are_no_locus():
+    rows = np.flatnonzero(GENOTYPES.to_array()[:, 0] == 2)[:3]
+    assert len(bounded(NORMAL + 15 * np.isin(PERSON, rows)).phenotype) == N - 3
+
+
 def test_a_long_tail_is_drawn_in_and_the_rest_keep_their_values():
     trait = np.exp(NORMAL)
     result = bounded(trait)

@@ -7,17 +7,24 @@ more than about a twentieth of the samples does widen it, and so a second mode i
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.analyses.calibration.score_tests import FALSE_ALARM_RATE, calibrated_log_p, score_z, significant
-from betahat.arrays import Floats
+from betahat.analyses.calibration.score_tests import (
+    FALSE_ALARM_RATE,
+    calibrated_log_p,
+    map_unpacked,
+    score_z,
+    significant,
+)
+from betahat.arrays import Floats, Indices
 from betahat.data.cohort import Cohort
 from betahat.data.dropped import DropReason
 from betahat.parallel import Workers
 from betahat.stats.p_values import z_of
-from betahat.stats.saddlepoint import NullResiduals
+from betahat.stats.saddlepoint import NullResiduals, saddlepoint_log_p
 
 _GAP = 3.0
 """An outlier is taken for an error if its residual is this many times the next smaller one, and so are all above it."""
@@ -87,17 +94,48 @@ def _residuals_given_major_loci(cohort: Cohort, workers: Workers) -> tuple[Float
         side = np.sign(residuals) * (np.abs(residuals) > fence)
         if np.count_nonzero(side) < 2:
             break
-        side = cohort.project(side)
-        z = score_z(cohort, side, workers)
-        log_p = calibrated_log_p(cohort, z, NullResiduals.empirical(side), workers, _LEAST_CANDIDATE_Z)
-        if not significant(log_p).any():
+        locus = _shared_genotype(cohort, cohort.project(side), workers)
+        if locus is None:
             break
-        best = int(log_p.argmin())
-        locus = cohort.genotypes.part(slice(best, best + 1))
-        covariates = np.column_stack([cohort.covariates, locus.combine(locus.standardised, [1.0])])
-        cohort = replace(cohort, covariates=covariates, covariate_names=(*cohort.covariate_names, str(best)))
+        covariates = np.column_stack([cohort.covariates, locus])
+        cohort = replace(cohort, covariates=covariates, covariate_names=(*cohort.covariate_names, "major locus"))
         residuals, fence = _robust_residuals(cohort)
     return residuals, fence
+
+
+def _shared_genotype(cohort: Cohort, side: Floats, workers: Workers) -> Floats | None:
+    """Return the variant, in additive or recessive coding, that best predicts `side`, if any is significant.
+
+    Outliers that are homozygous for a minor allele also give it a large additive z, so only such variants are recoded.
+    """
+    null = NullResiduals.empirical(side)
+    z = score_z(cohort, side, workers)
+    candidates = np.flatnonzero(np.abs(z) >= _LEAST_CANDIDATE_Z)
+    additive = calibrated_log_p(cohort, z, null, workers, _LEAST_CANDIDATE_Z)
+    recessive = np.zeros(len(z))
+    test = partial(_recessive_log_p, cohort, side, null)
+    recessive[candidates] = map_unpacked(cohort.genotypes, candidates, test, workers)
+    if not significant(np.concatenate([additive, recessive])).any():
+        return None
+    best = np.minimum(additive, recessive).argmin(axis=0, keepdims=True)
+    locus = cohort.genotypes.take_variants(best)
+    x = locus.combine(locus.standardised, [1.0])
+    return _minor_homozygotes(cohort, best, x[None])[0] if recessive[best] < additive[best] else x
+
+
+def _recessive_log_p(cohort: Cohort, side: Floats, null: NullResiduals, rows: Indices, x: Floats) -> Floats:
+    """Test whether these variants' minor homozygotes differ in `side`. The p-value is 1 if that cannot be told."""
+    adjusted = cohort.project(_minor_homozygotes(cohort, rows, x).T).T
+    length = np.linalg.norm(adjusted, axis=1)
+    z = adjusted @ side / side.std() / np.where(length > _TOLERANCE, length, np.inf)
+    return saddlepoint_log_p(z, adjusted, null)
+
+
+def _minor_homozygotes(cohort: Cohort, rows: Indices, x: Floats) -> Floats:
+    """Recode (variants, samples) standardised genotypes as 1 for two copies of the minor allele, and else 0."""
+    mean, variance, _ = cohort.genotypes.moments
+    copies = mean[rows, None] + x * np.sqrt(variance[rows, None])
+    return (np.rint(copies) == np.where(mean[rows, None] < 1, 2, 0)).astype(float)
 
 
 def _beyond_gap(distance: Floats, fence: float) -> NDArray[np.bool_]:
