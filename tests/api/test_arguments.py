@@ -109,7 +109,7 @@ def test_write_fit_writes_what_the_command_does(tmp_path, monkeypatch):
     run("simulate", "--people", 200, "--variants", 400, "--causal", 4, "--out", "sim")
     run("fit", "--sumstats", "sim/study1.tsv.gz", "--ld", "sim/cohort", "--inference", "vb", "--out", "command")
     study, panel = betahat.read_study("sim/study1.tsv.gz"), betahat.read_genotypes("sim/cohort")
-    betahat.write_fit(betahat.fit(study, ld=betahat.build_ld(panel), inference="vb", check=True), "python")
+    betahat.write_fit(betahat.fit(study, ld=panel, inference="vb", check=True), "python")
     for name in ".betahat", "variants.tsv", "loci.tsv":
         assert Path("python", name).read_bytes() == Path("command", name).read_bytes()
     ours, theirs = (json.loads(Path(folder, "summary.json").read_bytes()) for folder in ("python", "command"))

@@ -10,6 +10,7 @@ import pytest
 
 import betahat
 from betahat import Cohort, InputError
+from betahat.analyses.ld.build import build_ld as build_exact_ld
 
 RNG = np.random.default_rng(0)
 X = RNG.binomial(2, 0.3, size=(200, 30))
@@ -57,7 +58,7 @@ def test_cohorts_and_studies_come_in_any_order_and_nesting(data):
 
 def test_ld_is_a_keyword_or_positional_and_built_from_genotypes(data):
     study, panel = data.studies[0], data.cohort.genotypes
-    ld = betahat.build_ld(panel)
+    ld = build_exact_ld(panel)
     expected = fitted(None, [study], ld)
     for reference in ld, panel, data.cohort:
         assert fitted(study, ld=reference).equals(expected)

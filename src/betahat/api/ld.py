@@ -46,7 +46,8 @@ def build_ld(
         max_block: The most variants in a block. Typical blocks grow in proportion to it. The default is the
             number in a typical megabase, from 1,024 to 4,096.
         shrink: Shrink the correlations as Wen and Stephens (2010) would for a panel this many times smaller.
-            0 or False keeps the sample correlations.
+            0 or False keeps the exact sample correlations, from which samples' genotypes can be read. Otherwise
+            noise far below the sampling error hides them.
         basis: Orthonormal (samples, k) columns to project out of the genotypes first, such as `Cohort.basis`.
         store: A function that takes the blocks as they are made and keeps them. By default they stay in memory.
         workers: Threads, progress reports and checkpoints; see `Workers`.
@@ -77,6 +78,7 @@ def build_ld(
         max_block=max_block,
         shrink=shrink,
         basis=None if basis is None else _as_basis(basis, genotypes.shape[0]),
+        mask=bool(shrink),
         store=store,
         workers=workers,
     )

@@ -69,7 +69,7 @@ def _gathering_import(command: options.Command) -> options.Command:
     "--shrink",
     type=float,
     metavar="X",
-    help="Shrink the correlations as for a panel X times smaller; 0 does not shrink.  [default: 1]",
+    help="Shrink the correlations as for a panel X times smaller; 0 keeps them exact, not for sharing.  [default: 1]",
 )
 @options.build
 @long_job

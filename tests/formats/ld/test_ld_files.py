@@ -31,6 +31,7 @@ from betahat import (
     write_bed,
     write_ld,
 )
+from betahat.analyses.ld.build import build_ld as build_exact_ld
 from betahat.cli import cli
 from betahat.kernels import UNIT
 
@@ -193,7 +194,7 @@ def write_magenpy(folder, band, kind, estimator="windowed"):
 @pytest.mark.parametrize("write", [write_prscs, lambda folder: write_magenpy(folder, 70, np.int16)])
 def test_an_import_equals_ld_built_from_the_same_genotypes(tmp_path, write):
     write(tmp_path)
-    imported, built = import_ld(tmp_path, people=300, max_block=50), build_ld(panel(COPIES), max_block=50)
+    imported, built = import_ld(tmp_path, people=300, max_block=50), build_exact_ld(panel(COPIES), max_block=50)
     assert imported.variants["id"].equals(built.variants["id"])
     assert dense(imported) == pytest.approx(dense(built), abs=2e-4)
     assert imported.variants["ld_score"].to_numpy() == pytest.approx(built.variants["ld_score"], abs=1e-2)

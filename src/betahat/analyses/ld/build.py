@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from betahat.analyses.ld.between_blocks import PanelSample, find_links, weak_ld
+from betahat.analyses.ld.masking import masked, masked_links
 from betahat.analyses.ld.reach import shrinkage_needed
 from betahat.analyses.ld.relatives import effective_size
 from betahat.arrays import Floats, Indices
@@ -69,6 +70,7 @@ def build_ld(
     max_block: int | None = None,
     shrink: float = 1.0,
     basis: Floats | None = None,
+    mask: bool = False,
     store: BlockStore = list,
     workers: Workers | None = None,
 ) -> LD:
@@ -84,6 +86,7 @@ def build_ld(
         shrink: Shrink as Wen and Stephens (2010) would for a panel this many times smaller.
             0 or False gives the sample's own correlations.
         basis: Orthonormal columns over the samples, such as a cohort's covariates, to project out first.
+        mask: Whether to add the noise that hides single samples, for LD that may be shared.
         store: Where the blocks go as they are made; by default they stay in memory.
     """
     workers = workers or Workers()
@@ -108,8 +111,8 @@ def build_ld(
     loadings = np.empty((len(tables), 0)) if basis is None else genotypes.dot(tables, basis, workers)
     without_records = replace(genotypes, dropped=dropped(), left_out=())
     genome = _Batch(without_records, bounds, tables, loadings, variance, position)
-    key = partial(fingerprint, "ld", n_samples, shrink, bounds, mean, variance, lost, position, loadings)
-    kept, largest_ridge, scores = _make_blocks(genome, shrink, store, workers, key)
+    key = partial(fingerprint, "ld", n_samples, shrink, mask, bounds, mean, variance, lost, position, loadings)
+    kept, largest_ridge, scores = _make_blocks(genome, shrink, mask, store, workers, key)
     with single_threaded_blas():
         links = find_links(sample, bounds, workers)
         weak = weak_ld(sample, bounds, workers)
@@ -124,6 +127,9 @@ def build_ld(
         "scored_variants": chromosome_sizes(genotypes.variants),
         "build": genotypes.build,
     }
+    if mask:
+        links = masked_links(links, n_samples)
+        settings["masked"] = True
     if effective_people:
         settings["effective_people"] = effective_people
     variants = genotypes.variants.select(
@@ -149,7 +155,7 @@ def usable_variants(genotypes: Genotypes) -> Genotypes:
 
 
 def _make_blocks(
-    genome: _Batch, shrink: float, store: BlockStore, workers: Workers, key: KeyFunction
+    genome: _Batch, shrink: float, mask: bool, store: BlockStore, workers: Workers, key: KeyFunction
 ) -> tuple[list[LDBlock], float, Floats]:
     """All blocks as `store` keeps them, the largest ridge that any needed, and every variant's LD score."""
     entries = int(np.clip(_PRODUCTS_PER_BATCH / genome.genotypes.shape[0], 2**18, 2**22))
@@ -158,7 +164,7 @@ def _make_blocks(
     scores: list[Floats] = []
 
     def made() -> Iterator[LDBlock]:
-        for results in workers.distribute(partial(_correlate, shrink), pieces, "Computing LD", key=key):
+        for results in workers.distribute(partial(_correlate, shrink, mask), pieces, "Computing LD", key=key):
             for block, ridge, block_scores in results:
                 ridges.append(ridge)
                 scores.append(block_scores)
@@ -169,7 +175,7 @@ def _make_blocks(
     return kept, max(ridges), np.concatenate(scores)
 
 
-def _correlate(shrink: float, batch: _Batch, workers: Workers) -> list[tuple[LDBlock, float, Floats]]:
+def _correlate(shrink: float, mask: bool, batch: _Batch, workers: Workers) -> list[tuple[LDBlock, float, Floats]]:
     """Each block as stored, the ridge that it needed, and its LD scores."""
     n_samples = batch.genotypes.shape[0]
 
@@ -180,6 +186,8 @@ def _correlate(shrink: float, batch: _Batch, workers: Workers) -> list[tuple[LDB
             scale = correlation.diagonal().clip(_LEAST_RESIDUAL_VARIANCE) ** -0.5
             correlation *= np.outer(scale, scale)
         scores = ld_scores(correlation, n_samples)
+        if mask:
+            correlation = masked(correlation, batch.variance[span], n_samples)
         if shrink:
             haplotype_variance = batch.variance[span] * n_samples / (n_samples - 1) / 2
             correlation = shrunk(correlation, haplotype_variance, batch.cm[span], n_samples / shrink)
