@@ -3,17 +3,16 @@
 import numpy as np
 import pytest
 from panels import linked_copies, panel
-from scipy.linalg import block_diag
 
 import betahat
 from betahat.analyses.ld import build
-from betahat.analyses.ld.masking import masked
 
 N_SAMPLES, N_PAIRS = 400, 40
 
 
-def correlations(copies):
-    return np.corrcoef(copies.T).astype(np.float32)
+def whole(genotypes):
+    """The settings for one block that is hardly shrunk."""
+    return {"blocks": genotypes.variants.group_by("chrom").agg(start=1, end=10**9), "shrink": 1e-6}
 
 
 @pytest.fixture(scope="module")
@@ -37,30 +36,28 @@ def share_read_back(ld, copies):
 
 def test_differences_between_rows_do_no_better_than_guessing_the_commonest_genotype(copies):
     genotypes = panel(copies)
-    one_block = genotypes.variants.group_by("chrom").agg(start=1, end=10**9)
-    settings = {"blocks": one_block, "shrink": 1e-6}
-    assert share_read_back(build.build_ld(genotypes, **settings), copies) > 0.99
-    assert share_read_back(betahat.build_ld(genotypes, **settings), copies) < 0.55
+    assert share_read_back(build.build_ld(genotypes, **whole(genotypes)), copies) > 0.99
+    assert share_read_back(betahat.build_ld(genotypes, **whole(genotypes)), copies) < 0.55
 
 
-def test_the_noise_is_far_below_the_sampling_error_and_leaves_a_correlation_matrix(copies):
-    exact = correlations(copies)
-    noisy = masked(exact.copy(), copies.var(axis=0), N_SAMPLES)
-    assert np.std(noisy - exact) < 0.2 / np.sqrt(N_SAMPLES)
-    assert noisy.diagonal() == pytest.approx(1, abs=1e-4)
-    assert np.linalg.eigvalsh(noisy).min() > -1e-4
+def test_the_noise_is_far_below_the_sampling_error_and_leaves_the_ld_scores_unbiased():
+    genotypes = panel(linked_copies(N_SAMPLES, [300], switch=0.02))
+    exact, masked = (make(genotypes, **whole(genotypes)) for make in (build.build_ld, betahat.build_ld))
+    assert np.std(masked.correlation(0) - exact.correlation(0)) < 0.2 / np.sqrt(N_SAMPLES)
+    assert masked.variants["ld_score"].mean() == pytest.approx(exact.variants["ld_score"].mean(), rel=0.005)
 
 
 def test_variants_in_perfect_ld_share_their_noise(copies):
-    copies = np.column_stack([copies, copies[:, 3], 2 - copies[:, 3]])
-    noisy = masked(correlations(copies), copies.var(axis=0), N_SAMPLES)
-    assert noisy[-2] == pytest.approx(noisy[3], abs=1e-5)
-    assert noisy[-1] == pytest.approx(-noisy[3], abs=1e-5)
+    genotypes = panel(np.column_stack([copies, copies[:, 3], 2 - copies[:, 3]]))
+    correlation = betahat.build_ld(genotypes, **whole(genotypes)).correlation(0)
+    assert correlation[-2] == pytest.approx(correlation[3], abs=0.002)
+    assert correlation[-1] == pytest.approx(-correlation[3], abs=0.002)
 
 
-def test_a_variant_that_covariates_explain_stays_uncorrelated(copies):
-    exact = block_diag(correlations(copies[:, -3:]), 0).astype(np.float32)
-    assert masked(exact, np.full(4, 0.5), N_SAMPLES)[3] == pytest.approx(0)
+def test_the_noise_does_not_depend_on_which_other_samples_are_stored(copies):
+    kept = np.arange(N_SAMPLES) % 4 > 0
+    chosen, alone = betahat.build_ld(panel(copies).take_people(kept)), betahat.build_ld(panel(copies[kept]))
+    assert chosen.correlation(0) == pytest.approx(alone.correlation(0), abs=1e-4)
 
 
 def test_links_between_blocks_are_rounded():

@@ -49,6 +49,7 @@ def build_ld(
             0 or False keeps the exact sample correlations, from which samples' genotypes can be read. Otherwise
             noise far below the sampling error hides them.
         basis: Orthonormal (samples, k) columns to project out of the genotypes first, such as `Cohort.basis`.
+            These partial correlations get no noise either.
         store: A function that takes the blocks as they are made and keeps them. By default they stay in memory.
         workers: Threads, progress reports and checkpoints; see `Workers`.
 
@@ -78,7 +79,7 @@ def build_ld(
         max_block=max_block,
         shrink=shrink,
         basis=None if basis is None else _as_basis(basis, genotypes.shape[0]),
-        mask=bool(shrink),
+        mask=bool(shrink) and basis is None,
         store=store,
         workers=workers,
     )

@@ -3,7 +3,7 @@
 - Models are fitted by the loop in `sweep` and the update in `site`, with `blocks`, `state`, `swaps`, `factors` and
   `cohort`.
 - Genotypes are handled by `packed`, `packing` and `missing`.
-- `cuts`, `latent`, `nearest`, `quality`, `signs` and `whitening` each serve one analysis.
+- `cuts`, `latent`, `nearest`, `noise`, `quality`, `signs` and `whitening` each serve one analysis.
 - `jit`, `lapack`, `random`, `simd` and `team` are tools for the others.
 
 A kernel's cache is keyed on its own file and on those here that it imports by name.

@@ -10,13 +10,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from betahat.analyses.ld.between_blocks import PanelSample, find_links, weak_ld
-from betahat.analyses.ld.masking import masked, masked_links
+from betahat.analyses.ld.masking import masked_links, masking_noise
 from betahat.analyses.ld.reach import shrinkage_needed
 from betahat.analyses.ld.relatives import effective_size
 from betahat.arrays import Floats, Indices
 from betahat.data.dropped import DropReason, dropped
 from betahat.data.genotypes import Genotypes
-from betahat.data.gram import gram
+from betahat.data.gram import Noise, gram
 from betahat.data.ld.blocks import MAX_BLOCK, BlockStore, LDBlock, batches, check_settings, spans_between
 from betahat.data.ld.genetic_map import centimorgans
 from betahat.data.ld.lost_ld import WINDOW, lost_before, lost_ld
@@ -47,6 +47,7 @@ class _Batch(NamedTuple):
     """(variants, covariates): X'Q, for the orthonormal covariates Q."""
     variance: Floats
     cm: Floats
+    noise: Noise | None
 
     def part(self, blocks: slice) -> "_Batch":
         """Some of these blocks."""
@@ -59,6 +60,7 @@ class _Batch(NamedTuple):
             self.loadings[span],
             self.variance[span],
             self.cm[span],
+            self.noise and self.noise.part(span),
         )
 
 
@@ -86,7 +88,7 @@ def build_ld(
         shrink: Shrink as Wen and Stephens (2010) would for a panel this many times smaller.
             0 or False gives the sample's own correlations.
         basis: Orthonormal columns over the samples, such as a cohort's covariates, to project out first.
-        mask: Whether to add the noise that hides single samples, for LD that may be shared.
+        mask: Whether to add the noise that hides single samples, for LD that may be shared. Not with a `basis`.
         store: Where the blocks go as they are made; by default they stay in memory.
     """
     workers = workers or Workers()
@@ -109,10 +111,11 @@ def build_ld(
     mean, variance, _ = genotypes.moments
     tables = genotypes.standardised * np.float32(n_samples**-0.5)
     loadings = np.empty((len(tables), 0)) if basis is None else genotypes.dot(tables, basis, workers)
+    noise = masking_noise(genotypes, workers) if mask else None
     without_records = replace(genotypes, dropped=dropped(), left_out=())
-    genome = _Batch(without_records, bounds, tables, loadings, variance, position)
+    genome = _Batch(without_records, bounds, tables, loadings, variance, position, noise)
     key = partial(fingerprint, "ld", n_samples, shrink, mask, bounds, mean, variance, lost, position, loadings)
-    kept, largest_ridge, scores = _make_blocks(genome, shrink, mask, store, workers, key)
+    kept, largest_ridge, scores = _make_blocks(genome, shrink, store, workers, key)
     with single_threaded_blas():
         links = find_links(sample, bounds, workers)
         weak = weak_ld(sample, bounds, workers)
@@ -155,7 +158,7 @@ def usable_variants(genotypes: Genotypes) -> Genotypes:
 
 
 def _make_blocks(
-    genome: _Batch, shrink: float, mask: bool, store: BlockStore, workers: Workers, key: KeyFunction
+    genome: _Batch, shrink: float, store: BlockStore, workers: Workers, key: KeyFunction
 ) -> tuple[list[LDBlock], float, Floats]:
     """All blocks as `store` keeps them, the largest ridge that any needed, and every variant's LD score."""
     entries = int(np.clip(_PRODUCTS_PER_BATCH / genome.genotypes.shape[0], 2**18, 2**22))
@@ -164,7 +167,7 @@ def _make_blocks(
     scores: list[Floats] = []
 
     def made() -> Iterator[LDBlock]:
-        for results in workers.distribute(partial(_correlate, shrink, mask), pieces, "Computing LD", key=key):
+        for results in workers.distribute(partial(_correlate, shrink), pieces, "Computing LD", key=key):
             for block, ridge, block_scores in results:
                 ridges.append(ridge)
                 scores.append(block_scores)
@@ -175,19 +178,20 @@ def _make_blocks(
     return kept, max(ridges), np.concatenate(scores)
 
 
-def _correlate(shrink: float, mask: bool, batch: _Batch, workers: Workers) -> list[tuple[LDBlock, float, Floats]]:
+def _correlate(shrink: float, batch: _Batch, workers: Workers) -> list[tuple[LDBlock, float, Floats]]:
     """Each block as stored, the ridge that it needed, and its LD scores."""
     n_samples = batch.genotypes.shape[0]
 
     def make_block(span: slice) -> tuple[LDBlock, float, Floats]:
-        correlation = gram(batch.genotypes, batch.tables, span)
+        correlation = gram(batch.genotypes, batch.tables, span, batch.noise)
         if batch.loadings.size:  # Partial correlations: X'X − X'QQ'X, scaled to a unit diagonal.
             correlation -= batch.loadings[span] @ batch.loadings[span].T
-            scale = correlation.diagonal().clip(_LEAST_RESIDUAL_VARIANCE) ** -0.5
-            correlation *= np.outer(scale, scale)
+            _scale_to_unit_diagonal(correlation)
+        # Noise adds to the diagonal, but on average to no other entry. So the scores are taken before scaling for it.
         scores = ld_scores(correlation, n_samples)
-        if mask:
-            correlation = masked(correlation, batch.variance[span], n_samples)
+        if batch.noise:
+            scores -= correlation.diagonal() ** 2 - 1
+            _scale_to_unit_diagonal(correlation)
         if shrink:
             haplotype_variance = batch.variance[span] * n_samples / (n_samples - 1) / 2
             correlation = shrunk(correlation, haplotype_variance, batch.cm[span], n_samples / shrink)
@@ -195,6 +199,12 @@ def _correlate(shrink: float, mask: bool, batch: _Batch, workers: Workers) -> li
         return block, ridge, scores
 
     return workers.map(make_block, spans_between(batch.bounds))
+
+
+def _scale_to_unit_diagonal(covariance: NDArray[np.float32]) -> None:
+    scale = covariance.diagonal().clip(_LEAST_RESIDUAL_VARIANCE) ** -0.5
+    covariance *= scale
+    covariance *= scale[:, None]
 
 
 def _check_memory(name: str, widths: Indices, in_memory: bool, workers: Workers) -> None:
