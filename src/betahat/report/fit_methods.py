@@ -58,7 +58,7 @@ def methods(fit: Fit, has_ld_score_regression: bool) -> str:
         f"together, by {_MODELS[fit.model]}.",
         *data_sentences(fit),
         *_adjustments(fit),
-        f"The prior on effects was {_PRIORS[fit.prior]}.",
+        _prior_sentence(fit),
         inference_sentence(fit),
         _loci_sentence(fit),
         "SNP heritability was the share of the trait's variance that the fitted effects explain.",
@@ -82,6 +82,11 @@ def _adjustments(fit: Fit) -> list[str]:
     if fit.selection:
         sentences.append("The studies were chosen by forward selection, with cross-validation in the cohort.")
     return sentences
+
+
+def _prior_sentence(fit: Fit) -> str:
+    background = ", on top of a polygenic background" if (fit.prior, fit.inference) == ("auto", "mcmc") else ""
+    return f"The prior on effects was {_PRIORS[fit.prior]}{background}."
 
 
 def inference_sentence(fit: Fit) -> str:

@@ -54,7 +54,7 @@ def plot_heritability(fit: Fit) -> Figure:
     axes.vlines(x, table["low"], table["high"], color=PALE, lw=2)
     axes.plot(x, table["mean"], "o", color=BLUE, ms=4)
     step = -(-len(table) // _MAX_CHROMOSOME_LABELS)
-    names = [shorten(name or "?", 4) for name in table["chrom"][::step]]
+    names = ["NA" if name in (None, "unknown") else shorten(name, 4) for name in table["chrom"][::step]]
     axes.set_xticks(x[::step], names, size=FONT - 2.5 if len(names) > 15 else FONT)
     axes.set(xlim=(-0.7, len(table) - 0.3), ylim=(0, None))
     return without_mathtext(figure)
