@@ -47,6 +47,24 @@ def test_the_noise_is_far_below_the_sampling_error_and_leaves_the_ld_scores_unbi
     assert masked.variants["ld_score"].mean() == pytest.approx(exact.variants["ld_score"].mean(), rel=0.005)
 
 
+def test_the_ld_scores_of_a_small_panel_are_unbiased():
+    """The noise's own squares would add about 0.5."""
+    panels = [panel(part) for part in np.split(linked_copies(2000, [100], switch=0.2), 40)]
+    exact, masked = (
+        np.mean([make(each).variants["ld_score"].mean() for each in panels])
+        for make in (build.build_ld, betahat.build_ld)
+    )
+    assert masked == pytest.approx(exact, abs=0.12)
+
+
+@pytest.mark.parametrize("name", ["height_ukb_chr22.fastGWA.gz", "bmi_eas_chr22.txt.gz"])
+def test_the_noise_does_not_hide_ld_mismatch(shared, name):
+    genotypes = betahat.read_genotypes(shared / "1kg_eur378/chr22")
+    study = betahat.read_study(shared / "sumstats" / name)
+    exact, masked = (betahat.check(study, make(genotypes)) for make in (build.build_ld, betahat.build_ld))
+    assert masked.agreement.strain == pytest.approx(exact.agreement.strain, rel=0.06)
+
+
 def test_variants_in_perfect_ld_share_their_noise(copies):
     genotypes = panel(np.column_stack([copies, copies[:, 3], 2 - copies[:, 3]]))
     correlation = betahat.build_ld(genotypes, **whole(genotypes)).correlation(0)

@@ -9,7 +9,8 @@ from clusters import clustered_ld
 from linked_cohort import COPIES
 from panels import panel, study_of
 
-from betahat import build_ld, ldsc
+from betahat import ldsc
+from betahat.analyses.ld.build import build_ld
 from betahat.analyses.ldsc import regress
 from betahat.kernels import UNIT
 

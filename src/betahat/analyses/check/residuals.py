@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from betahat.analyses.ld.masking import masked_share
 from betahat.arrays import Floats, Indices, evenly
 from betahat.data.ld.reference import LD
 from betahat.kernels import UNIT
@@ -62,11 +63,12 @@ def residuals(z: Floats, n: Floats, ld: LD, effects: Floats | None, workers: Wor
     `effects` is a draw of standardised effects, so that b = √n × effects.
     """
     windows = _windows(np.flatnonzero(~np.isnan(z)), ld)
+    masked = masked_share(ld)
 
     def examine(window: int) -> Residuals:
         block, rows = windows[window]
         inside = rows - ld.bounds[block]
-        correlation = ld.blocks[block][np.ix_(inside, inside)] / UNIT
+        correlation = _without_ridge(ld.blocks[block][np.ix_(inside, inside)] / UNIT, masked[rows])
         centred = z[rows]
         explained = None
         if effects is not None:
@@ -92,6 +94,7 @@ def window_residuals(
     `unshared` is δ. If b is given, then `z` is z − Rb and `explained` is b'Rb.
     """
     eigenvalues, eigenvectors = np.linalg.eigh(correlation)
+    eigenvalues = eigenvalues.clip(0)
     eigenvectors *= np.where(eigenvectors[0] < 0, -1, 1)  # Their signs would otherwise depend on the LAPACK in use.
     rotated = z @ eigenvectors
     noise = eigenvalues + unshared
@@ -105,6 +108,11 @@ def window_residuals(
     statistic, error = _leave_one_out(eigenvalues, eigenvectors, rotated, variance)
     kept = eigenvalues > LEAST_EIGENVALUE
     return (rotated / np.sqrt(variance))[kept], eigenvalues[kept], statistic, error
+
+
+def _without_ridge(correlation: Floats, share: Floats) -> Floats:
+    """Take a mask's share out of each variance. Left in, it would pass for variation that the LD allows."""
+    return (correlation - np.diag(share)) / np.sqrt(np.outer(1 - share, 1 - share))
 
 
 def _leave_one_out(

@@ -44,6 +44,8 @@ _ANCESTRIES_NOTE = (
     "Each ancestry has its own score weights, in weights-NAME.txt.gz for the study NAME. The other results are those "
     "of the first source."
 )
+_MANY_BLOCKS = 0.15
+"""LD mismatch in over this share of a study's blocks gets a note. With LD of the right ancestry it is about 0.01."""
 _PROBIT_NOTE = (
     "The risk differs so much between ancestries that the 0/1 scale would give false loci, so the probit link was "
     "used. Effects and heritability are those of the liability."
@@ -166,10 +168,11 @@ def _notes(model: Model, posterior: Posterior, heritability: Interval) -> Iterat
 
 def _ld_mismatch_notes(model: Model) -> Iterator[str]:
     for study, source in _study_sources(model):
-        if 2 * source.strained.sum() > np.count_nonzero(source.noise):
+        share = source.strained.sum() / max(1, np.count_nonzero(source.noise))
+        if share > _MANY_BLOCKS:
             yield (
-                f"The z-scores of {study.name} disagree with the LD in most blocks, so they were given less weight and "
-                "fine-mapping is unreliable. LD of the study's own ancestry would do better."
+                f"The z-scores of {study.name} disagree with the LD in {share:.0%} of blocks, so they were given less "
+                "weight and fine-mapping is unreliable. LD of the study's own ancestry would do better."
             )
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from betahat.analyses.ld.between_blocks import PanelSample, find_links, weak_ld
-from betahat.analyses.ld.masking import masked_links, masking_noise
+from betahat.analyses.ld.masking import excess_ld_scores, masked_links, masking_noise
 from betahat.analyses.ld.reach import shrinkage_needed
 from betahat.analyses.ld.relatives import effective_size
 from betahat.arrays import Floats, Indices
@@ -187,10 +187,9 @@ def _correlate(shrink: float, batch: _Batch, workers: Workers) -> list[tuple[LDB
         if batch.loadings.size:  # Partial correlations: X'X − X'QQ'X, scaled to a unit diagonal.
             correlation -= batch.loadings[span] @ batch.loadings[span].T
             _scale_to_unit_diagonal(correlation)
-        # Noise adds to the diagonal, but on average to no other entry. So the scores are taken before scaling for it.
         scores = ld_scores(correlation, n_samples)
         if batch.noise:
-            scores -= correlation.diagonal() ** 2 - 1
+            scores -= excess_ld_scores(correlation.diagonal().astype(float), n_samples)
             _scale_to_unit_diagonal(correlation)
         if shrink:
             haplotype_variance = batch.variance[span] * n_samples / (n_samples - 1) / 2

@@ -9,9 +9,11 @@ times 1/n, against a sampling error of 1/√n.
 import numpy as np
 import polars as pl
 
+from betahat.arrays import Floats
 from betahat.data.genotypes import Genotypes
 from betahat.data.gram import Noise
 from betahat.data.ld.links import LINK_SAMPLES, Links
+from betahat.data.ld.reference import LD
 from betahat.parallel import Workers
 
 _NOISE = 2.0
@@ -35,6 +37,23 @@ def masking_noise(genotypes: Genotypes, workers: Workers) -> Noise:
     hashes = np.rint(sums * _STEPS_PER_COPY).astype(np.int64) @ rng.integers(2**28, size=_N_SUMS)
     keys = (np.abs(hashes) % _GREATEST_PRIME).astype(np.uint32)
     return Noise(keys, np.copysign(np.sqrt(3 * _NOISE / n_samples), hashes))
+
+
+def masked_share(ld: LD) -> Floats:
+    """The share of each variant's variance that is expected to be the mask's noise, which is 0 without a mask."""
+    if not ld.settings.get("masked"):
+        return np.zeros(len(ld.variants))
+    frequency = ld.variants["frequency"].to_numpy()
+    return _NOISE / (_NOISE + ld.people * 2 * frequency * (1 - frequency))
+
+
+def excess_ld_scores(variances: Floats, n_samples: int) -> Floats:
+    """What the noise is expected to add to a block's LD scores, given the variances that it has raised from 1.
+
+    It adds to no covariance on average, but it widens the sampling error of each.
+    """
+    others = variances * (variances.sum() - variances) - (len(variances) - 1)
+    return variances**2 - 1 + others / n_samples
 
 
 def masked_links(links: Links, n_samples: int) -> Links:
