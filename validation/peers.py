@@ -271,8 +271,9 @@ def write_sbayesrc_inputs(folder, study, panel, ld, annotations):
     columns = {"SNP": "id", "A1": "effect_allele", "A2": "other_allele", "freq": "frequency"}
     table = table.select(**columns, b=pl.col("z") * pl.col("se"), se="se", p=pl.col("log_p").exp(), N="n")
     table.write_csv(folder / "study.tsv", separator="\t")
-    annotations = annotations.select(pl.col("id").alias("SNP"), pl.lit(1).alias("Intercept"), pl.exclude("id") * 1.0)
-    annotations.write_csv(folder / "annotations.txt", separator="\t")
+    if annotations is not None:
+        named = annotations.select(pl.col("id").alias("SNP"), pl.lit(1).alias("Intercept"), pl.exclude("id") * 1.0)
+        named.write_csv(folder / "annotations.txt", separator="\t")
 
     (folder / "eigen").mkdir()
     panel = panel.take_variants(panel.variants["id"].is_in(table["SNP"].implode()).to_numpy())
@@ -312,12 +313,12 @@ def sbayesrc_command(annotated):
     return ["Rscript", "-e", f"SBayesRC::sbayesrc('study.tsv', 'eigen', 'sbayesrc', annot = '{annotations}')"]
 
 
-def sbayesrc(data, panel, ld, annotations):
-    """SBayesRC with annotations, on any `data` that has a study and its variants."""
+def sbayesrc(data, panel, ld, annotations=None):
+    """SBayesRC on any `data` that has a study and its variants."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_sbayesrc_inputs(folder, data.study, panel, ld, annotations)
-        _run(folder, *sbayesrc_command(annotated=True))
+        _run(folder, *sbayesrc_command(annotated=annotations is not None))
         result = _in_order(_read_parts(folder, "sbayesrc.txt"), data, "SNP")
         heritability = _read_parts(folder, "sbayesrc.par").filter(Item="hsq")["Mean"].item()
     return PeerFit(result["BETA"].to_numpy(), result["PIP"].to_numpy(), heritability)
