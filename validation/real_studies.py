@@ -56,7 +56,7 @@ def sbayesrc(table, panel, blocks):
 
 
 def peer_weights(study, panel):
-    """Yield the name and the weights of each peer that gives a result."""
+    """Yield the name and the weights of each peer, unless it fails or its weights are all 0."""
     table, panel = in_common(study, panel)
     blocks = read_regions(DATA / "annotation/ldetect_EUR.hg19.bed").filter(chrom="22")
     for peer in ldpred2, sbayesrc:
@@ -64,7 +64,8 @@ def peer_weights(study, panel):
             beta = peer(table, panel, blocks)
         except RuntimeError as failure:
             print(f"{peer.__name__} failed on {study.name}: {str(failure)[-200:]}", file=sys.stderr)
-        else:
+            continue
+        if beta.any():
             yield peer.__name__, table.select("id", "chrom", "pos", "effect_allele", "other_allele", beta=beta)
 
 
