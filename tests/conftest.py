@@ -8,7 +8,19 @@ from hypothesis import settings
 # Two processes share the cores, and BLAS's idle threads would spin on them. NumPy has not been imported yet.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-FIRST = ("tests/cli/test_docs.py", "tests/formats/text", "tests/formats/genotypes", "tests/formats/sumstats")
+FIRST = (
+    "tests/cli/test_docs.py",
+    "tests/formats/text",
+    "tests/formats/sumstats",
+    "tests/formats/ld",
+    "tests/analyses/test_qc",
+    "tests/analyses/test_meta",
+    "tests/analyses/test_simulate",
+    "tests/analyses/test_ldsc",
+    "tests/analyses/test_ld_masking",
+    "tests/analyses/test_evaluate",
+    "tests/formats/genotypes",
+)
 """One process compiles the fit's kernels for the manual, while the other tests what needs none of them."""
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)

@@ -120,6 +120,7 @@ def test_sampling_the_background_matches_integration_over_it():
     assert_mean_is(effects, np.tensordot(softmax(logs), means, 2).reshape(3, 2).T, slack=1e-4)
 
 
+@pytest.mark.long
 def test_sampling_the_prior_matches_integration_over_it():
     run, rng = small_run(2), np.random.default_rng(1)
     learnt = run.prior.covariance
@@ -227,6 +228,7 @@ def test_studies_that_share_people(world):
         assert each.heritability.low < values.var() / cohort.phenotype.var() < each.heritability.high
 
 
+@pytest.mark.long
 def test_one_trait_in_two_samples_has_a_correlation_near_one(shared):
     studies = [read_study(shared / f"sumstats/head_bmd_predicted_n{n}k_chr22.txt.gz") for n in (368, 40)]
     ld = build_ld(read_genotypes(shared / "1kg_eur503/chr22"))

@@ -112,6 +112,7 @@ def test_options_that_make_no_fit_are_explained(options, message):
     assert message in result.stderr
 
 
+@pytest.mark.long
 def test_the_demo_tells_the_relevant_study_from_the_useless_one():
     Path("betahat-demo").write_text("taken")
     report = Path(run("demo").stdout.splitlines()[-1].removeprefix("Report: "))

@@ -63,6 +63,7 @@ def test_products_at_awkward_sizes(shape, dosage):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the other tests run the portable form")
 @pytest.mark.parametrize("features", ["", "+avx,+avx2,+fma"], ids=["portable", "avx2"])
+@pytest.mark.long
 def test_products_on_other_processors(features):
     if features and not np._core._multiarray_umath.__cpu_features__["AVX2"]:
         pytest.skip("this processor lacks AVX2")

@@ -147,7 +147,7 @@ def test_a_strong_signal_leaves_two_tags_for_the_causal_variant():
     assert run.state.labels.tolist() == [1, 0, 0, 0]
 
 
-@pytest.mark.parametrize("least_chance", [1, 0.3])
+@pytest.mark.parametrize("least_chance", [1.0, 0.3])
 def test_merges_and_splits_keep_the_posterior(least_chance):
     """One effect and two are about equally likely, and Gibbs steps seldom lead from either to the other."""
     source = dense_source(TAGS @ [0, -31.4, 23.8, 0], TAGS, [100, 90, 110, 95])

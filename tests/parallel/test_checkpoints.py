@@ -126,6 +126,7 @@ main()
 """
 
 
+@pytest.mark.long
 def test_a_command_resumes_after_a_time_limit_and_a_kill(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run(*["simulate", "--people", "200", "--variants", "300", "--causal", "3", "--studies", "1", "--out", "sim"])

@@ -14,6 +14,8 @@ from distributed import Client, LocalCluster
 
 from betahat import Cluster, InputError, Workers
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def address():

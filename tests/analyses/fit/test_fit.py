@@ -259,6 +259,7 @@ def test_cross_validation_shows_what_a_study_bought(tmp_path):
     assert gain["mean"].item() == pytest.approx(accuracy["joint"] - accuracy["cohort"], abs=1e-4)
 
 
+@pytest.mark.long
 def test_a_study_that_holds_the_cohort_cannot_leak_its_trait():
     plan = betahat.StudyDesign(people=1500, shared_people=600)
     made = betahat.simulate(betahat.Design(people=600, variants=4000, causal=1, heritability=0.001, studies=(plan,)), 2)
@@ -289,6 +290,7 @@ def test_a_study_with_no_sample_size_is_asked_for_it(data):
         betahat.fit(None, [unsized], data[1].genotypes)
 
 
+@pytest.mark.long
 def test_a_partly_related_study_is_not_taken_to_share_everything():
     """Its effects at the shared variants have signs of their own, so nothing says that it is the same trait."""
     plan = betahat.StudyDesign(shared_causal=0.3, correlation=0)

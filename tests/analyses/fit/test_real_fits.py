@@ -7,6 +7,8 @@ from cohorts import table
 
 import betahat
 
+pytestmark = pytest.mark.long
+
 QUICK = betahat.FitOptions(chains=2)
 
 

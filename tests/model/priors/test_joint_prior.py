@@ -24,6 +24,7 @@ CORRELATION = chain_correlation([0.95, -0.95, 0.95, -0.95])
 
 
 @pytest.mark.parametrize("studies", [1, 2])
+@pytest.mark.long
 def test_fresh_data_leave_the_joint_prior_as_it_is(studies, monkeypatch):
     """With unseen, small and large common effects, private ones and both thin backgrounds."""
     # The real priors' spikes and tails would need a far longer chain.
@@ -82,6 +83,7 @@ def test_the_joint_priors_densities_integrate_to_one():
         assert np.exp([density(x) for x in midpoints(8000, low, high)]).mean() * (high - low) == pytest.approx(1, 1e-3)
 
 
+@pytest.mark.long
 def test_fresh_data_leave_the_joint_scale_of_bvsr_uniform(monkeypatch):
     monkeypatch.setattr(joint, "LOG_SCALE_RANGE", (-1.0, 0.5))
     sources = [dense_source(np.zeros(5), CORRELATION, scale) for scale in (5, 8)]
